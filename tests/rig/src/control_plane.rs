@@ -36,6 +36,7 @@ impl ControlPlane {
         let (folder, ports, admin_token) = (scratch()?, Port::reserve_consecutive()?, unique("token"));
         let [etcd_port, peer_port, port] = &ports;
         let etcd = start_etcd(folder.path(), etcd_port, peer_port).await?;
+        write_api_server_files(folder.path(), &admin_token)?;
         let api_server = start_api_server(folder.path(), port, etcd_port, &admin_token).await?;
         let url = format!("https://{}", port.address());
         let processes = vec![api_server, etcd];
@@ -157,7 +158,7 @@ async fn start_etcd(folder: &Path, port: &Port, peer_port: &Port) -> Result<Proc
     Ok(etcd)
 }
 
-async fn start_api_server(folder: &Path, port: &Port, etcd_port: &Port, admin_token: &str) -> Result<Process> {
+fn write_api_server_files(folder: &Path, admin_token: &str) -> Result<()> {
     let (ca, signing_key) = (Ca::shared()?, rcgen::KeyPair::generate()?);
     let identity = ca.issue()?;
     for (name, content) in [
@@ -171,6 +172,10 @@ async fn start_api_server(folder: &Path, port: &Port, etcd_port: &Port, admin_to
     ] {
         fs::write(folder.join(name), content)?;
     }
+    Ok(())
+}
+
+async fn start_api_server(folder: &Path, port: &Port, etcd_port: &Port, admin_token: &str) -> Result<Process> {
     let server = Process::spawn(
         command("kube-apiserver")?
             .current_dir(folder)

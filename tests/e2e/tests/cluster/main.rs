@@ -3,10 +3,11 @@
 
 #[macro_use]
 mod harness;
+#[macro_use]
+mod features;
 
 mod apis;
 mod faults;
-mod features;
 mod main_job;
 mod resilience;
 mod takeover;

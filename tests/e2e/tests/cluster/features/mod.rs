@@ -34,7 +34,7 @@ use tokio::sync::OnceCell;
 use crate::harness::*;
 
 /// `None` if the test is skipped. Tests share one Garage, so only on MinIO can they tell that a store is clean.
-async fn world_on(store: &str, flavour: Flavour) -> Result<Option<WorldBuilder>> {
+pub async fn world_on(store: &str, flavour: Flavour) -> Result<Option<WorldBuilder>> {
     static GARAGE: OnceCell<Option<Store>> = OnceCell::const_new();
     if !flavour.is_available()? {
         return Ok(None);
@@ -52,7 +52,7 @@ async fn world_on(store: &str, flavour: Flavour) -> Result<Option<WorldBuilder>>
 /// Parameters or annotations, without their `bucketwright.io/`.
 type Options<'a> = &'a [(&'a str, &'a str)];
 
-fn ours(key: &str) -> String {
+pub fn ours(key: &str) -> String {
     format!("bucketwright.io/{key}")
 }
 
@@ -69,7 +69,7 @@ impl World {
     }
 
     /// Applies a class and, in COSI, an access class, and returns the name of both.
-    async fn classes_with(&self, policy: &str, options: Options<'_>) -> Result<String> {
+    pub async fn classes_with(&self, policy: &str, options: Options<'_>) -> Result<String> {
         let name = self.add_class(policy, self.options(options, false)).await?;
         if self.flavour.api != Api::Obc {
             self.app.apply(self.access_class(&name, self.options(options, true))).await?;
@@ -78,14 +78,14 @@ impl World {
     }
 
     /// Applies a claim and its access.
-    async fn order(&self, name: &str, class: &str, options: Options<'_>) -> Result<()> {
+    pub async fn order(&self, name: &str, class: &str, options: Options<'_>) -> Result<()> {
         let annotations = json!({"metadata": {"annotations": self.options(options, false)}});
         self.app.apply(merged(self.claim(name, class), annotations)).await?;
         if self.flavour.api == Api::Obc { Ok(()) } else { self.order_access(name, name, class, options).await }
     }
 
     /// Applies only an access, which under ObjectBucketClaims must be a guest. Version 2 has the mode in its spec.
-    async fn order_access(&self, name: &str, claim: &str, class: &str, options: Options<'_>) -> Result<()> {
+    pub async fn order_access(&self, name: &str, claim: &str, class: &str, options: Options<'_>) -> Result<()> {
         let mut annotations = self.options(options, true);
         let mut access =
             if self.flavour.api == Api::Obc { self.claim(name, class) } else { self.access(name, claim, class) };
@@ -98,7 +98,7 @@ impl World {
     }
 
     /// Classes with `class` as their options, and a claim with its keys.
-    async fn obtain(&self, name: &str, class: Options<'_>, own: Options<'_>) -> Result<Keys> {
+    pub async fn obtain(&self, name: &str, class: Options<'_>, own: Options<'_>) -> Result<Keys> {
         self.order(name, &self.classes_with("Delete", class).await?, own).await?;
         self.wait_keys(name).await
     }
@@ -108,7 +108,7 @@ impl World {
     }
 
     /// Sets an annotation on the claim or its access, or with `None` removes it.
-    async fn set(&self, name: &str, key: &str, value: impl Into<Option<&str>>) -> Result<()> {
+    pub async fn set(&self, name: &str, key: &str, value: impl Into<Option<&str>>) -> Result<()> {
         self.annotate(self.kind_for(key), name, &ours(key), value.into()).await
     }
 
@@ -118,12 +118,12 @@ impl World {
         self.app.patch(self.kind_for(key), name, patch).await.map(drop)
     }
 
-    async fn is_on_store(&self, keys: &Keys) -> Result<bool> {
+    pub async fn is_on_store(&self, keys: &Keys) -> Result<bool> {
         Ok(self.store.inventory().await?.contains(&keys.bucket))
     }
 
     /// Runs the binary as an admin. If it fails, the error holds all that it printed.
-    async fn cli(&self, args: &[&str]) -> Result<String> {
+    pub async fn cli(&self, args: &[&str]) -> Result<String> {
         rig::run(self.plane.command(rig::binary()?)?.args(args)).await.inspect(|output| eprintln!("{output}"))
     }
 
@@ -132,18 +132,18 @@ impl World {
         Ok(serde_json::from_str(&rig::run(command.args(["status", "-n", &self.app.name, "-o", "json"])).await?)?)
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         format!("{}/{name}", self.app.name)
     }
 }
 
 impl Keys {
-    async fn wait_revoked(&self) -> Result<()> {
+    pub async fn wait_revoked(&self) -> Result<()> {
         eventually("the key to be revoked", || self.check_revoked()).await
     }
 
     /// Fails unless this key can read `existing`, and can neither write nor delete.
-    async fn check_read_only(&self, existing: &str) -> Result<()> {
+    pub async fn check_read_only(&self, existing: &str) -> Result<()> {
         let (write, delete) = (self.put("new", "text").await, self.s3.delete(&self.bucket, existing).await);
         ensure!(is_denied(&write) && is_denied(&delete), "{write:?}, {delete:?}");
         self.get(existing).await.map(drop)

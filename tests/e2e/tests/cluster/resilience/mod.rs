@@ -46,7 +46,7 @@ impl World {
     }
 
     /// Runs the `kubectl annotate` command that `message` gives for `annotation`, as an admin would.
-    async fn run_advised_command(&self, message: &str, annotation: &str) -> Result<()> {
+    pub async fn run_advised_command(&self, message: &str, annotation: &str) -> Result<()> {
         let words: Vec<_> = message.split(' ').collect();
         let last = words.iter().position(|word| word.starts_with(&format!("{annotation}="))).context("no advice")?;
         let first = words[..last].iter().rposition(|word| *word == "kubectl").context("no command")?;

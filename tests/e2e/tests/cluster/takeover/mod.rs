@@ -45,7 +45,7 @@ async fn let_in(world: &World, user: &S3, bucket: &str) -> Result<()> {
 }
 
 /// Stores `object` as its old controller would have, status included.
-async fn leave(world: &World, object: Value, finalizers: &[&str], status: Value) -> Result<Value> {
+pub async fn leave(world: &World, object: Value, finalizers: &[&str], status: Value) -> Result<Value> {
     let stored = world.app.apply(merged(object, json!({"metadata": {"finalizers": finalizers}}))).await?.remove(0);
     if !status.is_null() {
         let patch = Patch::Merge(json!({"status": status}));
@@ -108,7 +108,7 @@ impl Plan {
 }
 
 /// Waits until the Secret is owned by its access and has lost upstream's finalizer.
-async fn wait_adopted(world: &World, kind: &str, name: &str) -> Result<()> {
+pub async fn wait_adopted(world: &World, kind: &str, name: &str) -> Result<()> {
     let is_adopted = |object: &Value| {
         let metadata = &object["metadata"];
         metadata["finalizers"][0].is_null()

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use bucketwright_controller::Options;
+use bucketwright_controller::{Options, Timing};
 use clap::{ArgAction, ValueEnum};
 use sha2::{Digest, Sha256};
 use tokio::signal::unix::{SignalKind, signal};
@@ -37,6 +37,15 @@ pub(crate) struct Args {
     /// The Lease's name. Hosts with different selectors need different ones [default: bucketwright, or from the selector]
     #[arg(long, value_name = "NAME")]
     lease_name: Option<String>,
+    /// How long a standby waits for a silent leader. The leader exits after two thirds of this without a renewal
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = humantime::parse_duration)]
+    lease_duration: Duration,
+    /// How long a watch may fail before /readyz does
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
+    unready_after: Duration,
+    /// How long a watch may fail before /healthz does
+    #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = humantime::parse_duration)]
+    unhealthy_after: Duration,
     /// Serve only the BucketDrivers that match this label selector
     #[arg(long, value_name = "SELECTOR")]
     driver_selector: Option<String>,
@@ -65,6 +74,18 @@ enum LogFormat {
     Json,
 }
 
+impl Args {
+    fn timing(&self) -> Result<Timing> {
+        let Self { lease_duration, unready_after, unhealthy_after, .. } = *self;
+        ensure!(
+            (3..=3600).contains(&lease_duration.as_secs()) && lease_duration.subsec_nanos() == 0,
+            "--lease-duration must be whole seconds, from 3s to 1h"
+        );
+        ensure!(unready_after <= unhealthy_after, "--unhealthy-after must be at least as long as --unready-after");
+        Ok(Timing { lease_duration, unready_after, unhealthy_after })
+    }
+}
+
 pub(crate) async fn run(args: Args) -> Result<()> {
     const YEAR: Duration = Duration::from_secs(365 * 86_400);
     ensure!(
@@ -72,6 +93,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         "--recheck-interval must be between 100ms and a year"
     );
     ensure!(args.usage_interval < YEAR, "--usage-interval must be under a year");
+    let timing = args.timing()?;
     start_logging(args.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let shutdown = async {
@@ -95,6 +117,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         upstream_namespaces: args.upstream_namespaces,
         recheck_interval: args.recheck_interval,
         usage_interval: args.usage_interval,
+        timing,
     };
     bucketwright_controller::run(client, options, shutdown).await
 }
@@ -123,7 +146,33 @@ fn start_logging(format: LogFormat) {
 
 #[cfg(test)]
 mod tests {
+    use clap::Parser;
+
     use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn timing(flags: &[&str]) -> Result<Timing> {
+        Command::try_parse_from(["serve"].iter().chain(flags))?.args.timing()
+    }
+
+    #[test]
+    fn the_times_default_to_those_in_the_manual() {
+        let Timing { lease_duration, unready_after, unhealthy_after } = timing(&[]).unwrap();
+        assert_eq!([lease_duration, unready_after, unhealthy_after], [15, 5, 90].map(Duration::from_secs));
+    }
+
+    #[test]
+    fn times_that_cannot_work_are_refused() {
+        for flag in ["--lease-duration=2s", "--lease-duration=3500ms", "--lease-duration=2h", "--unhealthy-after=4s"] {
+            let error = timing(&[flag]).unwrap_err().to_string();
+            assert!(error.starts_with(flag.split('=').next().unwrap()), "{error}");
+        }
+    }
 
     #[test]
     fn only_a_level_changes_the_level_of_the_controllers_own_log() {

@@ -7,13 +7,10 @@ use std::{
 
 use parking_lot::Mutex;
 
-/// A watch that has failed for this long makes the host unready.
-const UNREADY_AFTER: Duration = Duration::from_secs(5);
-/// After this long, a restart is the only thing left to try.
-const DEAD_AFTER: Duration = Duration::from_secs(90);
+use crate::Timing;
 
-#[derive(Default)]
 pub(crate) struct Health {
+    timing: Timing,
     pulses: Mutex<Vec<Weak<Pulse>>>,
     has_started: Mutex<bool>,
 }
@@ -35,6 +32,10 @@ impl Pulse {
 }
 
 impl Health {
+    pub fn new(timing: Timing) -> Self {
+        Self { timing, pulses: Mutex::default(), has_started: Mutex::default() }
+    }
+
     pub fn register(&self, name: String) -> Arc<Pulse> {
         let pulse = Arc::new(Pulse { name, failing_since: Mutex::default() });
         let mut pulses = self.pulses.lock();
@@ -49,11 +50,11 @@ impl Health {
     }
 
     pub fn liveness(&self) -> Result<(), String> {
-        self.none_failing_for(DEAD_AFTER)
+        self.none_failing_for(self.timing.unhealthy_after)
     }
 
     pub fn readiness(&self) -> Result<(), String> {
-        self.none_failing_for(UNREADY_AFTER)?;
+        self.none_failing_for(self.timing.unready_after)?;
         if *self.has_started.lock() { Ok(()) } else { Err("still starting; the log says what it waits for".to_owned()) }
     }
 

@@ -12,13 +12,9 @@ use kube::{Api, api::PostParams};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-const LEASE_SECONDS: i32 = 15;
-/// The leader stops this long after its last renewal, well before a standby may start.
-const TENURE: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
+use crate::Timing;
+
 const LOOK_EVERY: Duration = Duration::from_millis(700);
-/// As long as a slow API server can be given while leaving time for a second try on a new connection.
-const REQUEST_DEADLINE: Duration = Duration::from_secs(6);
 
 /// Until when this host may act. It is asked before every call and write, since a frozen process's timers fire late.
 pub(crate) struct Tenure(Option<Mutex<Instant>>);
@@ -42,6 +38,7 @@ pub(crate) struct Election<'a> {
     name: &'a str,
     identity: String,
     tenure: &'a Tenure,
+    timing: Timing,
     /// The Lease as we last wrote it, and when that write was sent.
     held: Option<(Lease, Instant)>,
 }
@@ -51,17 +48,17 @@ fn holder(lease: &Lease) -> &str {
 }
 
 impl<'a> Election<'a> {
-    pub fn new(client: kube::Client, namespace: &str, name: &'a str, tenure: &'a Tenure) -> Self {
+    pub fn new(client: kube::Client, namespace: &str, name: &'a str, tenure: &'a Tenure, timing: Timing) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "bucketwright".to_owned());
         let identity = format!("{host}_{:08x}", fastrand::u32(..));
-        Self { leases: Api::namespaced(client, namespace), name, identity, tenure, held: None }
+        Self { leases: Api::namespaced(client, namespace), name, identity, tenure, timing, held: None }
     }
 
     /// Returns once this host leads.
     pub async fn win(&mut self) {
-        let (mut seen, mut last_error) = (None, String::new());
+        let (mut seen, mut last_error, deadline) = (None, String::new(), self.timing.request_deadline());
         loop {
-            match timeout(REQUEST_DEADLINE, self.try_to_take(&mut seen)).await.context("no answer").flatten() {
+            match timeout(deadline, self.try_to_take(&mut seen)).await.context("no answer").flatten() {
                 Ok(true) => return tracing::info!(lease = self.name, identity = self.identity, "leading"),
                 Ok(false) => last_error.clear(),
                 Err(error) if format!("{error:#}") == last_error => {}
@@ -84,7 +81,9 @@ impl<'a> Election<'a> {
             *seen = Some((lease, Instant::now()));
         }
         if let Some((lease, since)) = seen {
-            let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(LEASE_SECONDS);
+            // The holder's duration counts, since its flags may differ from ours.
+            let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+            let seconds = seconds.unwrap_or(self.timing.lease_seconds());
             let has_run_out = since.elapsed() > Duration::from_secs(seconds.unsigned_abs().into());
             if !holder(lease).is_empty() && holder(lease) != self.identity && !has_run_out {
                 return Ok(false);
@@ -101,7 +100,7 @@ impl<'a> Election<'a> {
             spec.acquire_time.clone_from(&now);
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
-        (spec.renew_time, spec.lease_duration_seconds) = (now, Some(LEASE_SECONDS));
+        (spec.renew_time, spec.lease_duration_seconds) = (now, Some(self.timing.lease_seconds()));
         lease.metadata.name = Some(self.name.to_owned());
         lease.metadata.labels.get_or_insert_default().insert(label::MANAGED.to_owned(), "true".to_owned());
         let written = match lease.metadata.resource_version {
@@ -109,19 +108,19 @@ impl<'a> Election<'a> {
             None => self.leases.create(&PostParams::default(), &lease).await?,
         };
         self.held = Some((written, sent));
-        self.tenure.extend_to(sent + TENURE);
+        self.tenure.extend_to(sent + self.timing.tenure());
         Ok(())
     }
 
     /// Returns once this host no longer leads.
     pub async fn keep(&mut self) {
-        let mut has_failed = false;
+        let (timing, mut has_failed) = (self.timing, false);
         while let Some((lease, renewed)) = self.held.clone() {
             let renew = async {
-                sleep(if has_failed { RENEW_EVERY / 4 } else { RENEW_EVERY }).await;
-                timeout(REQUEST_DEADLINE, self.renew(lease, has_failed)).await.context("no answer").flatten()
+                sleep(if has_failed { timing.renew_every() / 4 } else { timing.renew_every() }).await;
+                timeout(timing.request_deadline(), self.renew(lease, has_failed)).await.context("no answer").flatten()
             };
-            let Ok(result) = timeout_at(renewed + TENURE, renew).await else { break };
+            let Ok(result) = timeout_at(renewed + timing.tenure(), renew).await else { break };
             has_failed = result.inspect_err(|error| tracing::warn!("could not renew the Lease: {error:#}")).is_err();
         }
         self.tenure.extend_to(Instant::now());
@@ -149,7 +148,7 @@ impl<'a> Election<'a> {
             }
             anyhow::Ok(())
         };
-        if let Err(error) = timeout(REQUEST_DEADLINE, resign).await.context("no answer").flatten() {
+        if let Err(error) = timeout(self.timing.request_deadline(), resign).await.context("no answer").flatten() {
             tracing::warn!("could not give up the Lease, so a standby must wait for it to run out: {error:#}");
         }
     }

@@ -12,6 +12,7 @@ mod metrics;
 mod queue;
 pub mod rivals;
 mod shared_read;
+mod timing;
 mod watch;
 mod worker;
 
@@ -28,7 +29,6 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub use crate::drivers::call_limits;
 use crate::{
     cluster::ApiServer,
     guard::Guarded,
@@ -37,6 +37,7 @@ use crate::{
     metrics::Metrics,
     worker::{SystemClock, Worker},
 };
+pub use crate::{drivers::call_limits, timing::Timing};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -54,6 +55,7 @@ pub struct Options {
     pub upstream_namespaces: Option<Vec<String>>,
     pub recheck_interval: Duration,
     pub usage_interval: Duration,
+    pub timing: Timing,
 }
 
 /// What the controller's parts share.
@@ -84,7 +86,7 @@ pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<O
         }
     });
     let tenure = Arc::new(Tenure::new(options.lease_name.is_some()));
-    let (metrics, health) = (Arc::new(Metrics::new()), Arc::default());
+    let (metrics, health) = (Arc::new(Metrics::new()), Arc::new(Health::new(options.timing)));
     let context = Context { client, cache: Arc::new(cache), leading, metrics, health, tenure };
 
     let address = options.http_addr;
@@ -97,7 +99,7 @@ pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<O
     let mut election = options
         .lease_name
         .as_deref()
-        .map(|name| Election::new(context.client.clone(), &options.namespace, name, &context.tenure));
+        .map(|name| Election::new(context.client.clone(), &options.namespace, name, &context.tenure, options.timing));
     let standby = async {
         let cluster = start(&context, &options, &mut tasks).await?;
         if let Some(election) = &mut election {

@@ -10,6 +10,10 @@ use super::wait_metric;
 use crate::harness::*;
 
 const LEADER: &str = "bucketwright_leader";
+/// For a leader whose Lease has to run out. A busy machine could not renew a much shorter one in time.
+const SHORT_LEASE: &str = "--lease-duration=6s";
+/// For every other host. It outlasts the test's patience, so a takeover can't come from waiting for it.
+const LONG_LEASE: &str = "--lease-duration=10m";
 
 struct Pair {
     /// Its host leads.
@@ -19,13 +23,14 @@ struct Pair {
 }
 
 impl Pair {
-    async fn start(flavour: Flavour, call_timeout: &str) -> Result<Self> {
+    async fn start(flavour: Flavour, leaders_lease: &'static str, call_timeout: &str) -> Result<Self> {
         // Many hosts that start at once can starve a small machine's API server for longer than a leader's term.
         static TURNS: Semaphore = Semaphore::const_new(2);
         let turn = TURNS.acquire().await?;
         let limits = json!({"spec": {"limits": {"timeout": call_timeout}}});
-        let world = World::on(flavour).host(|host| host.leader_elect()).api_proxy().driver(limits).start().await?;
-        let standby = Host::on(&world.plane).namespace(&world.system.name).leader_elect();
+        let world = World::on(flavour).host(move |host| host.leader_elect().arg(leaders_lease));
+        let world = world.api_proxy().driver(limits).start().await?;
+        let standby = Host::on(&world.plane).namespace(&world.system.name).leader_elect().arg(LONG_LEASE);
         let standby = standby.arg(format!("--driver-selector={HOST_LABEL}={}", world.name));
         let standby = standby.arg(format!("--lease-name={}", world.name)).start().await?;
         wait_metric(&standby, "bucketwright_driver_ready", &[("driver", &world.name)], 1.0).await?;
@@ -113,14 +118,14 @@ impl HeldReply {
 
 scenario!(after_sigkill_the_standby_serves_once_the_lease_has_run_out: cosi_v1);
 async fn after_sigkill_the_standby_serves_once_the_lease_has_run_out(flavour: Flavour) -> Result<()> {
-    let left = Pair::start(flavour, "30s").await?.fail_over(Signal::KILL).await?;
+    let left = Pair::start(flavour, SHORT_LEASE, "30s").await?.fail_over(Signal::KILL).await?;
     assert!(left.is_negative(), "the Lease had {left:#} to run");
     Ok(())
 }
 
 scenario!(after_sigterm_the_standby_need_not_wait_for_the_lease: cosi_v1);
 async fn after_sigterm_the_standby_need_not_wait_for_the_lease(flavour: Flavour) -> Result<()> {
-    let pair = Pair::start(flavour, "30s").await?;
+    let pair = Pair::start(flavour, LONG_LEASE, "30s").await?;
     let left = pair.fail_over(Signal::TERM).await?;
     assert!(left.is_positive(), "the Lease had run out by {left:#}");
     assert!(pair.world.host.process().wait().await?.success());
@@ -129,7 +134,7 @@ async fn after_sigterm_the_standby_need_not_wait_for_the_lease(flavour: Flavour)
 
 scenario!(a_call_that_hangs_does_not_hold_up_a_shutdown: cosi_v1);
 async fn a_call_that_hangs_does_not_hold_up_a_shutdown(flavour: Flavour) -> Result<()> {
-    let Pair { world, standby: _standby, _turn } = Pair::start(flavour, "5m").await?;
+    let Pair { world, standby: _standby, _turn } = Pair::start(flavour, LONG_LEASE, "5m").await?;
     let grant = HeldReply::next(&world, "set-user-or-group-policy");
     world.request("books").await?;
     grant.wait().await?;
@@ -144,7 +149,7 @@ async fn a_call_that_hangs_does_not_hold_up_a_shutdown(flavour: Flavour) -> Resu
 
 scenario!(a_leader_that_cannot_renew_stops_before_the_standby_starts: cosi_v1);
 async fn a_leader_that_cannot_renew_stops_before_the_standby_starts(flavour: Flavour) -> Result<()> {
-    let pair = Pair::start(flavour, "4s").await?;
+    let pair = Pair::start(flavour, SHORT_LEASE, "4s").await?;
     let world = &pair.world;
     // The leader has work that keeps it calling the store, and all else that it needs to go on.
     world.store_proxy.script(|_| async { Answer::refuse(503) });
@@ -169,7 +174,7 @@ async fn a_leader_that_cannot_renew_stops_before_the_standby_starts(flavour: Fla
 scenario!(a_frozen_leader_does_not_finish_its_call_when_it_wakes: cosi_v1);
 async fn a_frozen_leader_does_not_finish_its_call_when_it_wakes(flavour: Flavour) -> Result<()> {
     // The call's own timeout is too long to be what stops it.
-    let pair = Pair::start(flavour, "5m").await?;
+    let pair = Pair::start(flavour, SHORT_LEASE, "5m").await?;
     let (world, leader) = (&pair.world, pair.world.host.process());
     let first_write = HeldReply::next(world, "add-canned-policy");
     world.request("books").await?;
@@ -199,7 +204,7 @@ async fn hosts_split_the_drivers_by_label(flavour: Flavour) -> Result<()> {
         let world = World::on(flavour).driver(labelled.clone()).bare().start().await?;
         // In one namespace, and with no --lease-name.
         let host = Host::on(&world.plane).leader_elect().arg(format!("--driver-selector={HOST_LABEL}={label}"));
-        let host = host.start().await?;
+        let host = host.arg(LONG_LEASE).start().await?;
         world.system.apply(&world.driver).await?;
         world.apply_classes().await?;
         shards.push((world, host, labelled));

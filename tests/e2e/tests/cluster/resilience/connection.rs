@@ -11,13 +11,13 @@ use std::{
 use anyhow::bail;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use rig::{Answer, eventually_within};
+use rig::Answer;
 
 use crate::harness::*;
 
 /// Waits until the endpoint answers 503.
 async fn wait_failing(world: &World, path: &str) -> Result<()> {
-    eventually_within(Duration::from_secs(240), &format!("{path} to fail"), || async {
+    eventually(&format!("{path} to fail"), || async {
         match world.host.get(path).await {
             Err(error) if format!("{error:#}").contains("503") => Ok(()),
             other => bail!("{other:?}"),
@@ -43,7 +43,7 @@ async fn check_work_resumes(world: &World, fault: impl AsyncFnOnce() -> Result<(
 
 scenario!(work_resumes_after_connections_are_cut: cosi_v1);
 async fn work_resumes_after_connections_are_cut(flavour: Flavour) -> Result<()> {
-    let world = World::on(flavour).api_proxy().start().await?;
+    let world = World::on(flavour).host(|host| host.arg("--unready-after=0s")).api_proxy().start().await?;
     check_work_resumes(&world, async || {
         world.api_proxy().script(|_| async { Answer::hang_up() });
         world.api_proxy().cut();
@@ -67,7 +67,8 @@ async fn work_resumes_when_open_connections_go_silent_for_good(flavour: Flavour)
 
 scenario!(a_lasting_stall_fails_readiness_and_then_liveness: cosi_v1);
 async fn a_lasting_stall_fails_readiness_and_then_liveness(flavour: Flavour) -> Result<()> {
-    let world = World::on(flavour).api_proxy().start().await?;
+    let world = World::on(flavour).host(|host| host.arg("--unready-after=0s").arg("--unhealthy-after=5s"));
+    let world = world.api_proxy().start().await?;
     check_work_resumes(&world, async || {
         let began = Instant::now();
         world.api_proxy().stall();

@@ -29,8 +29,9 @@ imagePullSecrets: []
 requireSignatures: false
 # Serve only the BucketDrivers that match this label selector.
 driverSelector: ""
-# While an upstream COSI controller holds a Lease, the host leaves that API alone. List the namespaces where one may
-# run. With none listed a Lease counts in any namespace, so a tenant can halt the API by making one.
+# While an upstream COSI controller holds a Lease, the host leaves that API alone. A Lease counts in kube-system, in the
+# release's namespace, and in those listed here. List where an upstream controller or sidecar may run, if only admins
+# can write there. "*" is every namespace, which lets any tenant halt the API by making a Lease.
 upstreamNamespaces: []
 # Serve probes and metrics on IPv6 too, for clusters whose pods have no IPv4 address.
 ipv6: false

@@ -20,5 +20,5 @@ bucketAccessClasses:
     driverName: minio.example.com
     authenticationType: Key
 
-# Only admins can make Leases here, so no tenant can pose as an upstream COSI controller.
+# The host holds off while an upstream COSI controller runs here. List only namespaces that no tenant can write to or create.
 upstreamNamespaces: [container-object-storage-system]

@@ -49,7 +49,8 @@ pub(crate) struct Args {
     /// Serve only the BucketDrivers that match this label selector
     #[arg(long, value_name = "SELECTOR")]
     driver_selector: Option<String>,
-    /// Hold off only for upstream COSI Leases in these namespaces, so that tenants can't forge one [default: all]
+    /// Hold off for upstream COSI Leases in these namespaces, besides kube-system and the host's own. With '*', any
+    /// tenant can halt COSI by making a Lease
     #[arg(long, value_name = "NS,...", value_delimiter = ',')]
     upstream_namespaces: Option<Vec<String>>,
     /// Refuse drivers that are neither bundled nor signed

@@ -23,7 +23,7 @@ pub(crate) struct Snapshot {
     pub denied: BTreeSet<Kind>,
     /// Kinds that we or an installed API need, and that have no CRD.
     pub missing: BTreeSet<Kind>,
-    /// Live upstream controllers. `None` if the user may not list Leases.
+    /// Live Leases that look like upstream controllers', in any namespace. `None` if the user may not list Leases.
     pub rivals: Option<Vec<Rival>>,
     items: BTreeMap<Key, Item>,
 }

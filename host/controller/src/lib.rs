@@ -51,7 +51,7 @@ pub struct Options {
     pub require_signatures: bool,
     /// `None` turns leader election off.
     pub lease_name: Option<String>,
-    /// Where an upstream controller's Lease makes the host hold off. `None` is everywhere.
+    /// Where an upstream controller's Lease makes the host hold off, besides `namespace` and `kube-system`. `*` is all.
     pub upstream_namespaces: Option<Vec<String>>,
     pub recheck_interval: Duration,
     pub usage_interval: Duration,
@@ -150,7 +150,8 @@ async fn start(context: &Context, options: &Options, tasks: &mut JoinSet<()>) ->
     let ((kinds, found_kinds), (leases, listed_leases), (drivers, listed_drivers)) =
         (oneshot::channel(), oneshot::channel(), oneshot::channel());
     tasks.spawn(discovery::run(context.clone(), kinds));
-    tasks.spawn(rivals::run(context.clone(), options.upstream_namespaces.clone(), leases));
+    let admins = options.upstream_namespaces.iter().flatten().chain([&options.namespace]).cloned().collect();
+    tasks.spawn(rivals::run(context.clone(), admins, leases));
     found_kinds.await?;
     let driver_options = drivers::Options {
         namespace: options.namespace.clone(),

@@ -1,7 +1,9 @@
 //! Notices upstream COSI controllers by their Leases. Their sidecars strip even other drivers' finalizers, so while any
 //! one is live the host leaves that whole API alone.
+//!
+//! The `edit` role lets a tenant make a Lease, so only those in admins' namespaces count.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, time::{Duration, Instant}};
 
 use bucketwright_api::{Api, Object};
 use jiff::{SignedDuration, Timestamp};
@@ -14,6 +16,9 @@ use crate::{
     client::Source,
     watch::{Change, watch},
 };
+
+/// The least time between two log lines about ignored Leases, since a tenant can make any number of them.
+const IGNORED_LOG_GAP: Duration = Duration::from_secs(60);
 
 /// All Leases but the nodes' heartbeats.
 pub fn leases() -> Source {
@@ -62,6 +67,22 @@ impl Rival {
     pub fn is_live(&self) -> bool {
         self.until > Timestamp::now()
     }
+
+    pub fn namespace(&self) -> &str {
+        self.lease.split_once('/').map_or("", |(namespace, _)| namespace)
+    }
+
+    /// Whether every host holds off for it, whatever its flags.
+    pub fn always_counts(&self) -> bool {
+        self.namespace() == "kube-system"
+    }
+
+    /// `admins` may hold `*`, for every namespace.
+    ///
+    /// Upstream's usual namespace is not assumed: where tenants name their own namespaces, one of them can take it.
+    fn counts(&self, admins: &[String]) -> bool {
+        self.always_counts() || admins.iter().any(|namespace| namespace == "*" || namespace == self.namespace())
+    }
 }
 
 #[derive(Default)]
@@ -69,15 +90,15 @@ struct Rivals {
     /// By the Lease's UID.
     known: BTreeMap<String, Rival>,
     announced: BTreeMap<Api, String>,
-    /// Where Leases count. `None` is everywhere.
-    namespaces: Option<Vec<String>>,
+    /// The host's own namespace, and those that an admin has listed.
+    admins: Vec<String>,
+    /// The last Lease that was logged as ignored, and when.
+    ignored: Option<(String, Instant)>,
 }
 
 impl Rivals {
     fn learn(&mut self, change: Change) {
-        let counts =
-            |lease: &Object| self.namespaces.as_ref().is_none_or(|listed| listed.contains(&lease.meta.namespace));
-        let entry = |lease: &Object| Some((lease.meta.uid.clone(), Rival::holding(lease).filter(|_| counts(lease))?));
+        let entry = |lease: &Object| Some((lease.meta.uid.clone(), Rival::holding(lease)?));
         match change {
             Change::Listed(leases, _) => self.known = leases.iter().filter_map(entry).collect(),
             Change::Changed(lease) => {
@@ -88,10 +109,28 @@ impl Rivals {
         }
     }
 
+    /// An admin who forgot to list a namespace has two controllers at work, and must be able to find out.
+    fn log_ignored(&mut self) {
+        let Some(rival) = self.known.values().find(|rival| !rival.counts(&self.admins) && rival.is_live()) else {
+            return;
+        };
+        if self.ignored.as_ref().is_some_and(|(lease, at)| *lease == rival.lease || at.elapsed() < IGNORED_LOG_GAP) {
+            return;
+        }
+        tracing::warn!(
+            lease = rival.lease,
+            "ignoring a Lease that looks like another COSI controller's, since a tenant may have made it. If that \
+             controller is real, stop it, or add {} to --upstream-namespaces",
+            rival.namespace()
+        );
+        self.ignored = Some((rival.lease.clone(), Instant::now()));
+    }
+
     fn announce(&mut self, context: &Context) {
+        self.log_ignored();
         for api in Api::ALL {
-            let lease =
-                self.known.values().find(|rival| rival.api == api && rival.is_live()).map(|rival| rival.lease.clone());
+            let is_in_the_way = |rival: &&Rival| rival.api == api && rival.counts(&self.admins) && rival.is_live();
+            let lease = self.known.values().find(is_in_the_way).map(|rival| rival.lease.clone());
             if self.announced.get(&api) == lease.as_ref() {
                 continue;
             }
@@ -111,8 +150,8 @@ impl Rivals {
     }
 }
 
-pub(crate) async fn run(context: Context, namespaces: Option<Vec<String>>, listed: oneshot::Sender<()>) {
-    let rivals = Mutex::new(Rivals { namespaces, ..Rivals::default() });
+pub(crate) async fn run(context: Context, admins: Vec<String>, listed: oneshot::Sender<()>) {
+    let rivals = Mutex::new(Rivals { admins, ..Rivals::default() });
     let mut listed = Some(listed);
     let learn = watch(&context, leases(), |change| {
         let mut rivals = rivals.lock();
@@ -128,4 +167,27 @@ pub(crate) async fn run(context: Context, namespaces: Option<Vec<String>>, liste
         }
     };
     tokio::join!(learn, expire);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lease_counts_only_in_an_admins_namespace() {
+        let cases: [(&str, &[&str], bool); 7] = [
+            ("kube-system", &[], true),
+            ("rook-ceph", &["ours", "rook-ceph"], true),
+            ("shop", &["ours", "*"], true),
+            ("shop", &["ours", "rook-ceph"], false),
+            ("rook-ceph-2", &["ours", "rook-ceph"], false),
+            ("default", &["ours"], false),
+            ("container-object-storage-system", &["ours"], false),
+        ];
+        for (namespace, admins, counts) in cases {
+            let rival = Rival { api: Api::CosiV1alpha1, lease: format!("{namespace}/x-cosi"), until: Timestamp::MAX };
+            let admins: Vec<_> = admins.iter().map(ToString::to_string).collect();
+            assert_eq!(rival.counts(&admins), counts, "{namespace} with {admins:?}");
+        }
+    }
 }

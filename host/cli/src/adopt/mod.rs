@@ -7,6 +7,7 @@ use std::fmt::Write;
 
 use anyhow::{Result, bail, ensure};
 use bucketwright_api::{Api, Kind};
+use bucketwright_controller::rivals::Rival;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -65,13 +66,7 @@ fn preconditions(snapshot: &Snapshot) -> Vec<String> {
         );
     }
     match &snapshot.rivals {
-        Some(rivals) => first.extend(rivals.iter().map(|rival| {
-            format!(
-                "Stop the controller that holds the Lease {}. Until then the host holds off from {}",
-                rival.lease,
-                rival.api.name()
-            )
-        })),
+        Some(rivals) => first.extend(rivals.iter().map(how_to_stop)),
         None => first.push(
             "Stop every COSI controller and sidecar. You may not list Leases, so none could be looked for".to_owned(),
         ),
@@ -83,6 +78,18 @@ fn preconditions(snapshot: &Snapshot) -> Vec<String> {
         );
     }
     first
+}
+
+fn how_to_stop(rival: &Rival) -> String {
+    let (api, namespace) = (rival.api.name(), rival.namespace());
+    let stop = format!("Stop the controller that holds the Lease {}", rival.lease);
+    if rival.always_counts() {
+        return format!("{stop}. Until then the host holds off from {api}");
+    }
+    format!(
+        "{stop}. The host ignores this Lease unless it runs in {namespace} or the chart's upstreamNamespaces lists \
+         {namespace}. List it if only admins can write there, so that the host holds off from {api} meanwhile"
+    )
 }
 
 fn as_yaml(plan: &Plan) -> Result<String> {

@@ -1,6 +1,7 @@
 //! The causes that the controller can't write anywhere, because it is absent, holds off, or leaves an object alone.
 
-use bucketwright_api::{Api, Key, Kind, names::stored};
+use bucketwright_api::{Key, Kind, names::stored};
+use bucketwright_controller::rivals::Rival;
 use bucketwright_lifecycle::{Item, adapter, model, resolve_driver};
 
 use super::{Health, survey::Survey};
@@ -22,7 +23,7 @@ pub(super) fn notes(snapshot: &Snapshot) -> Vec<String> {
         ));
     }
     for rival in snapshot.rivals.iter().flatten().filter(|rival| snapshot.apis.contains(&rival.api)) {
-        notes.push(contested(rival.api, &rival.lease));
+        notes.push(if rival.always_counts() { contested(rival) } else { perhaps_ignored(rival) });
     }
     let hidden: Vec<_> =
         snapshot.denied.iter().map(|kind| kind.plural()).chain(snapshot.rivals.is_none().then_some("leases")).collect();
@@ -32,11 +33,22 @@ pub(super) fn notes(snapshot: &Snapshot) -> Vec<String> {
     notes
 }
 
-fn contested(api: Api, lease: &str) -> String {
+fn contested(rival: &Rival) -> String {
     format!(
-        "Another COSI controller holds the Lease {lease}, so Bucketwright leaves {} alone until an admin stops it, \
-         unless the host's --upstream-namespaces leaves that namespace out",
-        api.name()
+        "Another COSI controller holds the Lease {}, so Bucketwright leaves {} alone until an admin stops it",
+        rival.lease,
+        rival.api.name()
+    )
+}
+
+/// The host's flags can't be seen from here. A host that does hold off says so itself, on each claim that waits.
+fn perhaps_ignored(rival: &Rival) -> String {
+    format!(
+        "The Lease {} looks like another COSI controller's. Bucketwright ignores it unless {} is its own namespace or \
+         is in its --upstream-namespaces. If that controller is real, an admin must stop it or list the namespace, \
+         since two undo each other's work",
+        rival.lease,
+        rival.namespace()
     )
 }
 
@@ -51,8 +63,8 @@ impl Survey<'_> {
     ) -> Option<String> {
         let api = class.kind().api()?;
         let mut causes = Vec::new();
-        if let Some(rival) = self.snapshot.rivals.iter().flatten().find(|rival| rival.api == api) {
-            causes.push(("AnotherControllerIsLive", contested(api, &rival.lease)));
+        if let Some(rival) = self.snapshot.rivals.iter().flatten().find(|rival| rival.api == api && rival.always_counts()) {
+            causes.push(("AnotherControllerIsLive", contested(rival)));
         }
         let mut driver = recorded.or_else(|| item.annotation(stored::DRIVER).map(str::to_owned));
         let is_taken_up = driver.is_some();

@@ -77,7 +77,7 @@ async fn the_host_exports_what_the_queries_read() -> Result<()> {
                 "metadata": {"name": "leader-lock-cosi-controller-manager"},
                 "spec": {"holderIdentity": "upstream", "leaseDurationSeconds": 600, "renewTime": renewed},
             });
-            cluster.namespace("upstream").await?.apply(lease).await?;
+            cluster.namespace_named("kube-system").await?.apply(lease).await?;
         }
         let (metric, labels) = needs(&query)?;
         eventually(&format!("samples for {query}"), || async {

@@ -94,28 +94,36 @@ async fn an_object_replaced_with_its_first_manifest_keeps_its_bucket_and_keys(fl
     world.wait_nothing_left().await
 }
 
-scenario!(a_lease_outside_the_upstream_namespaces_halts_nothing: cosi_v1);
-async fn a_lease_outside_the_upstream_namespaces_halts_nothing(flavour: Flavour) -> Result<()> {
+scenario!(only_a_lease_in_an_admins_namespace_halts_an_api: cosi_v1);
+async fn only_a_lease_in_an_admins_namespace_halts_an_api(flavour: Flavour) -> Result<()> {
     let plane = Plane::private(&flavour.crds().await?).await?;
-    let world =
-        World::on(flavour).plane(&plane).host(|host| host.arg("--upstream-namespaces=default,cosi")).start().await?;
+    let world = World::on(flavour).plane(&plane).host(|host| host).start().await?;
     let renewed = format!("{:.6}", jiff::Timestamp::now());
     let lease = json!({
-        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "any-cosi"},
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "x-cosi"},
         "spec": {"holderIdentity": "sidecar", "leaseDurationSeconds": 3600, "renewTime": renewed},
     });
-    let admins = plane.namespace_named("default").await?;
-    world.app.apply(&lease).await?;
-    admins.apply(&lease).await?;
-    eventually("the host to hold off", || async {
-        ensure!(world.host.log().contains("default/any-cosi"), "it names no Lease");
-        Ok(())
-    })
-    .await?;
 
-    admins.delete("Lease", "any-cosi").await?;
-    world.provision("later").await?.check().await?;
-    assert!(!world.host.log().contains(&format!("{}/any-cosi", world.app.name)));
+    let (old, tenants) = (world.provision("old").await?, format!("{}/x-cosi", world.app.name));
+    world.app.apply(&lease).await?;
+    world.wait_logged(&["ignoring a Lease", &tenants, "--upstream-namespaces"]).await?;
+    world.provision("new").await?.check().await?;
+    world.remove("old").await?;
+    old.check_revoked().await?;
+    for command in [&["status", "-A"][..], &["adopt"]] {
+        let said = rig::run(plane.command(rig::binary()?)?.args(command)).await?;
+        assert!(said.lines().any(|line| line.contains(&tenants) && line.contains("ignores")), "{said}");
+    }
+
+    for (namespace, claim) in [("kube-system", "first"), (&world.system.name, "second")] {
+        let admins = plane.namespace_named(namespace).await?;
+        admins.apply(&lease).await?;
+        world.wait_logged(&["holding off", &format!("{namespace}/x-cosi")]).await?;
+        world.request(claim).await?;
+        world.wait_warning("BucketClaim", claim, &["AnotherControllerIsLive", namespace]).await?;
+        admins.delete("Lease", "x-cosi").await?;
+        world.wait_keys(claim).await?;
+    }
     Ok(())
 }
 

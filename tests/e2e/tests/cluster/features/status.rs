@@ -130,12 +130,14 @@ async fn a_cluster_with_no_controller_says_what_is_in_the_way() -> Result<()> {
     assert_eq!(status().await?.lines().filter(|line| line.starts_with(&app.name)).count(), 501);
 
     let now = format!("{:.6}", jiff::Timestamp::now());
-    app.apply(json!({
+    let lease = json!({
         "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "minio-example-com-cosi"},
         "spec": {"holderIdentity": "sidecar", "renewTime": now, "leaseDurationSeconds": 3600},
-    }))
-    .await?;
-    assert_says(&status().await?, &["AnotherControllerIsLive", &format!("{}/minio-example-com-cosi", app.name)]);
+    });
+    app.apply(&lease).await?;
+    assert!(!status().await?.contains("AnotherControllerIsLive"), "a tenant's Lease is given as the cause");
+    plane.namespace_named("kube-system").await?.apply(&lease).await?;
+    assert_says(&status().await?, &["AnotherControllerIsLive", "kube-system/minio-example-com-cosi"]);
     Ok(())
 }
 

@@ -55,7 +55,7 @@ impl World {
     }
 
     /// Waits for a line of the host's log that holds all of `words`.
-    async fn wait_logged(&self, words: &[&str]) -> Result<()> {
+    pub(crate) async fn wait_logged(&self, words: &[&str]) -> Result<()> {
         eventually(&format!("a log line with {words:?}"), || async {
             ensure!(self.host.log().lines().any(|line| words.iter().all(|word| line.contains(word))), "there is none");
             Ok(())

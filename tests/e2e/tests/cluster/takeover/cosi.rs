@@ -88,7 +88,8 @@ async fn a_cosi_cluster_is_taken_over_and_mended(flavour: Flavour) -> Result<()>
     let renewed = format!("{:.6}", jiff::Timestamp::now());
     let lease = json!({"holderIdentity": "sidecar", "leaseDurationSeconds": 3600, "renewTime": renewed});
     let lease_name = "rook-ceph-ceph-objectstorage-k8s-io-cosi";
-    world.app.apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": lease_name}, "spec": lease})).await?;
+    let rook = world.plane.namespace_named("rook-ceph").await?;
+    rook.apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": lease_name}, "spec": lease})).await?;
     let buckets = all_buckets(&world).await?;
 
     let plan = Plan::of(&world).await?;
@@ -109,7 +110,7 @@ async fn a_cosi_cluster_is_taken_over_and_mended(flavour: Flavour) -> Result<()>
     let writes: Vec<_> =
         world.requests()?.into_iter().filter(|entry| entry.is_write() && !is_harmless(&entry.resource)).collect();
     assert!(writes.is_empty(), "written beside a live controller: {writes:?}");
-    world.app.patch("Lease", lease_name, json!({"spec": {"leaseDurationSeconds": 1}})).await?;
+    rook.patch("Lease", lease_name, json!({"spec": {"leaseDurationSeconds": 1}})).await?;
 
     for (name, old) in [("new-form", &new_form), ("old-form", &old_form)] {
         wait_adopted(&world, "Secret", name).await?;

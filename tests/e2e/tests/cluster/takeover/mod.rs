@@ -16,7 +16,8 @@ const DATA: &str = "written before the switch";
 async fn before_the_switch(flavour: Flavour) -> Result<Option<World>> {
     let Some(store) = Store::start("ceph-rgw").await? else { return Ok(None) };
     let plane = Plane::private(&flavour.crds().await?).await?;
-    World::on(flavour).plane(&plane).store(&store).bare().start().await.map(Some)
+    let world = World::on(flavour).host(|host| host.arg("--upstream-namespaces=cosi,rook-ceph"));
+    world.plane(&plane).store(&store).bare().start().await.map(Some)
 }
 
 /// A Ceph user whose key ID is its uid.

@@ -3,7 +3,10 @@
 //!
 //! The `edit` role lets a tenant make a Lease, so only those in admins' namespaces count.
 
-use std::{collections::BTreeMap, time::{Duration, Instant}};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use bucketwright_api::{Api, Object};
 use jiff::{SignedDuration, Timestamp};

@@ -1,5 +1,7 @@
 //! etcd, kube-apiserver and kube-controller-manager. There is no kubelet, so no pod runs.
 
+mod plant;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -26,7 +28,7 @@ pub struct ControlPlane {
     /// Last started first, which is the order to stop them in.
     processes: Vec<Process>,
     folder: TempDir,
-    _ports: [Port; 3],
+    ports: [Port; 3],
 }
 
 impl ControlPlane {
@@ -40,7 +42,7 @@ impl ControlPlane {
         let api_server = start_api_server(folder.path(), port, etcd_port, &admin_token).await?;
         let url = format!("https://{}", port.address());
         let processes = vec![api_server, etcd];
-        let mut cluster = Self { url, admin_token, kinds: Kinds::default(), processes, folder, _ports: ports };
+        let mut cluster = Self { url, admin_token, kinds: Kinds::default(), processes, folder, ports };
         cluster.write_kubeconfig(&cluster.kubeconfig(), &cluster.url, &cluster.admin_token)?;
         cluster.install_crds(crds).await?;
 

@@ -25,6 +25,7 @@ pub struct HostBuilder<'a> {
 }
 
 struct Settings {
+    binary: Option<PathBuf>,
     namespace: String,
     leader_elect: bool,
     cache_dir: Option<PathBuf>,
@@ -62,6 +63,12 @@ impl HostBuilder<'_> {
     /// In place of the cache that all hosts share, which saves compiling a driver again.
     pub fn cache_dir(mut self, folder: &Path) -> Self {
         self.settings.cache_dir = Some(folder.to_owned());
+        self
+    }
+
+    /// In place of [`binary`].
+    pub fn binary(mut self, file: &Path) -> Self {
+        self.settings.binary = Some(file.to_owned());
         self
     }
 
@@ -144,7 +151,7 @@ impl Settings {
     fn serve(&self, kubeconfig: &Path, port: &Port) -> Result<Process> {
         let (shared_cache, built_drivers) = (target_dir()?.join("host-cache"), driver_dir()?);
         Process::spawn(
-            command(binary()?)?
+            command(self.binary.clone().map_or_else(binary, Ok)?)?
                 .args(["serve", "--namespace", &self.namespace, "--http-addr", &port.address()])
                 .arg(format!("--leader-elect={}", self.leader_elect))
                 .arg("--cache-dir")
@@ -175,6 +182,7 @@ impl Host {
     /// A host serves every BucketDriver of its cluster, so give hosts that share one a `--driver-selector` each.
     pub fn on(cluster: &ControlPlane) -> HostBuilder<'_> {
         let settings = Settings {
+            binary: None,
             namespace: Self::NAMESPACE.to_owned(),
             leader_elect: false,
             cache_dir: None,

@@ -4,10 +4,13 @@ use std::{
     fmt,
     net::{Ipv4Addr, UdpSocket},
     ops::Range,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use tokio::net::TcpSocket;
+
+use crate::eventually_within;
 
 /// Below the range that the kernel gives to outgoing connections.
 const CANDIDATES: Range<u16> = 12_000..32_000;
@@ -32,6 +35,12 @@ impl Port {
             run.collect::<Option<Vec<_>>>()?.try_into().ok()
         };
         (0..1000).find_map(attempt).context("no free loopback port")
+    }
+
+    /// This very port, once whoever has it lets go. Choose one below 12000, which is never given out by chance.
+    pub async fn wait_for(number: u16) -> Result<Self> {
+        let take = || async { Self::take(number).context("it is in use") };
+        eventually_within(Duration::from_secs(900), &format!("the port {number}"), take).await
     }
 
     fn take(number: u16) -> Option<Self> {

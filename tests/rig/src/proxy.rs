@@ -39,6 +39,8 @@ use tokio::{
     task::JoinHandle,
 };
 
+use crate::Port;
+
 /// A request that has reached the proxy and gone no further yet.
 #[derive(Clone)]
 pub struct Call {
@@ -141,12 +143,21 @@ pub struct Proxy {
 impl Proxy {
     /// `upstream` is a URL with no path. For HTTPS its certificate must come from [`crate::Ca::shared`].
     pub fn start(upstream: &str) -> Result<Self> {
+        Self::listen(0, upstream)
+    }
+
+    /// [`Self::start`], on a given port.
+    pub fn start_on(port: &Port, upstream: &str) -> Result<Self> {
+        Self::listen(port.number(), upstream)
+    }
+
+    fn listen(port: u16, upstream: &str) -> Result<Self> {
         // On a runtime of their own, proxies keep going while a test blocks, and can be shared between tests.
         static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
         let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("cannot start a runtime: {error}"))?;
         let _context = runtime.enter();
 
-        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}", listener.local_addr()?);
         let client = crate::tls::http_builder()?.http1_only().build()?;

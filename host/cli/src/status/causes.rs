@@ -63,7 +63,9 @@ impl Survey<'_> {
     ) -> Option<String> {
         let api = class.kind().api()?;
         let mut causes = Vec::new();
-        if let Some(rival) = self.snapshot.rivals.iter().flatten().find(|rival| rival.api == api && rival.always_counts()) {
+        if let Some(rival) =
+            self.snapshot.rivals.iter().flatten().find(|rival| rival.api == api && rival.always_counts())
+        {
             causes.push(("AnotherControllerIsLive", contested(rival)));
         }
         let mut driver = recorded.or_else(|| item.annotation(stored::DRIVER).map(str::to_owned));

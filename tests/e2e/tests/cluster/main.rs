@@ -11,3 +11,4 @@ mod faults;
 mod main_job;
 mod resilience;
 mod takeover;
+mod upgrade;

@@ -19,6 +19,7 @@ type HostSetup = Box<dyn for<'a> FnOnce(HostBuilder<'a>) -> HostBuilder<'a>>;
 
 pub struct WorldBuilder {
     flavour: Flavour,
+    name: Option<String>,
     plane: Option<Arc<Plane>>,
     store: Option<Store>,
     host: Option<HostSetup>,
@@ -62,6 +63,12 @@ impl WorldBuilder {
         self
     }
 
+    /// In place of a random [name](Setting::name), on a control plane of the test's own.
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = Some(name.to_owned());
+        self
+    }
+
     /// In place of MinIO.
     pub fn store(mut self, store: &Store) -> Self {
         self.store = Some(store.clone());
@@ -79,7 +86,7 @@ impl WorldBuilder {
             Some(plane) => plane,
             None => Plane::shared(self.flavour).await?,
         };
-        let app = plane.namespace("w").await?;
+        let app = plane.namespace_named(&self.name.unwrap_or_else(|| rig::unique("w"))).await?;
         let name = app.name.clone();
         let lends_store = self.store.is_none();
         let store = match self.store.or_else(|| IDLE_STORES.lock().pop()) {
@@ -166,6 +173,7 @@ impl World {
     pub fn on(flavour: Flavour) -> WorldBuilder {
         WorldBuilder {
             flavour,
+            name: None,
             plane: None,
             store: None,
             host: None,

@@ -130,7 +130,7 @@ async fn rotate_adopted(world: &World, name: &str, old: &Keys) -> Result<Keys> {
 }
 
 /// Stops the host and runs the commands of the manual's section on handing back.
-async fn hand_back(world: &World) -> Result<()> {
+pub(crate) async fn hand_back(world: &World) -> Result<()> {
     world.host.terminate().await?;
     let manual = std::fs::read_to_string(rig::checkout()?.join("docs/migrating.md"))?;
     let section = manual.split("## Handing back").nth(1).unwrap();

@@ -384,6 +384,7 @@ spec:
                 - name
                 - uid
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               accounts:
                 description: Every account that may exist on the store, oldest first.
                 items:
@@ -429,6 +430,7 @@ spec:
                   - stage
                   - issuedAt
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               api:
                 description: One of the three user-facing APIs.
@@ -483,6 +485,7 @@ spec:
                       - mark
                       - origin
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     bucket:
                       description: The Bucket or ObjectBucket.
                       type: string
@@ -500,6 +503,7 @@ spec:
                       - name
                       - uid
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     details:
                       additionalProperties:
                         type: string
@@ -520,6 +524,7 @@ spec:
                   - mode
                   - secret
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               home:
                 description: Which store holds a bucket or an account, and which cluster may destroy it.
@@ -538,6 +543,7 @@ spec:
                 - driver
                 - store
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               options:
                 additionalProperties:
                   type: string
@@ -582,6 +588,7 @@ spec:
                 - driverName
                 - protocol
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               version:
                 minimum: 0
                 type: integer
@@ -596,6 +603,7 @@ spec:
             - generation
             type: object
             x-kubernetes-map-type: atomic
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         type: object

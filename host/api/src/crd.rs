@@ -111,12 +111,15 @@ fn define<T: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
     let (group, version) = kind.group_version();
     // Rook's schema takes a null for a map, and server-side apply refuses one where ours does not.
     let keeps_nulls = kind.api() == Some(Api::Obc);
-    let schema = SchemaSettings::openapi3()
+    let mut schema = SchemaSettings::openapi3()
         .with(|settings| settings.inline_subschemas = true)
         .with_transform(RecursiveTransform(move |schema: &mut Schema| make_structural(schema, keeps_nulls)))
         .into_generator()
         .into_root_schema_for::<T>()
         .to_value();
+    if kind == Kind::AccessRecord {
+        keep_unknown_fields(&mut schema["properties"]["spec"]);
+    }
     let mut columns: Vec<_> =
         columns.iter().map(|(name, path)| json!({"name": name, "type": "string", "jsonPath": path})).collect();
     columns.push(json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}));
@@ -170,6 +173,16 @@ fn make_structural(schema: &mut Schema, keeps_nulls: bool) {
     }
     if let Some(Value::Array(values)) = fields.get_mut("enum") {
         values.retain(|value| !value.is_null());
+    }
+}
+
+/// The API server would otherwise prune what a newer controller adds to a record.
+fn keep_unknown_fields(schema: &mut Value) {
+    if let Some(items) = schema.get_mut("items") {
+        keep_unknown_fields(items);
+    } else if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(keep_unknown_fields);
+        schema["x-kubernetes-preserve-unknown-fields"] = true.into();
     }
 }
 

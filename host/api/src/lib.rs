@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use kind::{Api, Key, Kind};
-pub use object::{Meta, Object, Owner};
+pub use object::{Foreign, Meta, Object, Owner};
 pub use status::{Condition, event, timestamp_text};
 pub use syntax::{MAX_OBJECT_NAME, is_object_name, parse_duration};
 

@@ -2,6 +2,13 @@
 
 pub const PREFIX: &str = "bucketwright.io/";
 
+/// Whether `key` starts like [`PREFIX`], as `Bucketwright.com/` and `bucketright.io/` do.
+pub fn resembles_prefix(key: &str) -> bool {
+    let key = key.to_ascii_lowercase().replace(['-', '_'], "");
+    ["bucketwr", "bucketri", "bucketwi", "bucketwh"].iter().any(|start| key.starts_with(start))
+        || key.split('/').next().is_some_and(|domain| domain.ends_with("wright.io"))
+}
+
 /// On AccessRecords and BucketDrivers. Objects of the three APIs get each API's own finalizer.
 pub const FINALIZER: &str = "bucketwright.io/protection";
 
@@ -16,7 +23,7 @@ pub mod stored {
     pub const RECORD: &str = "bucketwright.io/record";
     /// On a Bucket: its [`Usage`](crate::record::Usage) as JSON.
     pub const USAGE: &str = "bucketwright.io/usage";
-    /// On a claim or access: the BucketDriver for which it got its finalizer.
+    /// On a claim or access: the BucketDriver for which it got its finalizer. Tenants can write it, so it only routes.
     pub const DRIVER: &str = "bucketwright.io/driver";
     /// On a claim: its Bucket's name, as a hint for a restore.
     pub const BUCKET: &str = "bucketwright.io/bucket";
@@ -28,6 +35,8 @@ pub mod stored {
     pub const ACCOUNT: &str = "bucketwright.io/account";
     /// On a Secret or ConfigMap: a digest of all that it was made from but the key.
     pub const CONTENT: &str = "bucketwright.io/content";
+    /// On a Secret: the access's options that last shaped it, for when an edit breaks them.
+    pub const SHAPE: &str = "bucketwright.io/shape";
     /// On a Secret: the labels and annotations that were added on request, so that they can be removed again.
     pub const EXTRAS: &str = "bucketwright.io/extras";
 }
@@ -40,6 +49,8 @@ pub mod admin {
     pub const ADOPT: &str = "bucketwright.io/adopt";
     /// On a Bucket: the claim, as `namespace/name`, that may bind it although it was released.
     pub const RESTORE_TO: &str = "bucketwright.io/restore-to";
+    /// On a Bucket: the Buckets and StorageClasses that name another bucket, although it has the same name or id.
+    pub const DISTINCT_FROM: &str = "bucketwright.io/distinct-from";
     /// On a BucketDriver: this cluster's UID, to own what was restored from another cluster.
     pub const TAKE_OVER: &str = "bucketwright.io/take-over";
     /// On a BucketDriver: `OLD=NEW` digests that confirm two locations as one store.

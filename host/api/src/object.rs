@@ -13,20 +13,21 @@ use serde_json::value::RawValue;
 
 use crate::names::{self, label};
 
-#[derive(Clone)]
+const MAX_FOREIGN_VALUE: usize = 64;
+
+#[derive(Clone, PartialEq)]
 pub struct Object {
     pub meta: Meta,
     /// A JSON object with every top-level field but `apiVersion`, `kind` and `metadata`.
     body: Box<str>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "WholeMeta")]
 pub struct Meta {
     pub name: String,
     pub namespace: String,
     pub uid: String,
-    #[serde(deserialize_with = "decimal")]
     pub resource_version: u64,
     pub generation: i64,
     pub creation_timestamp: Option<Timestamp>,
@@ -34,16 +35,73 @@ pub struct Meta {
     pub finalizers: Box<[String]>,
     pub owner_references: Box<[Owner]>,
     /// Whether it has the label [`label::MANAGED`].
-    #[serde(rename = "labels", deserialize_with = "has_managed_label")]
     pub managed: bool,
     /// Only ours and COSI's. Others can be large, and merge patches leave them alone.
-    #[serde(deserialize_with = "relevant_annotations")]
     annotations: Box<[(Box<str>, Box<str>)]>,
+    foreign: Box<[Foreign]>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// A label, or someone else's annotation, that may have been meant as a protection or a restriction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Foreign {
+    pub is_label: bool,
+    pub key: Box<str>,
+    /// Only its start.
+    pub value: Box<str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Owner {
     pub uid: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WholeMeta {
+    name: String,
+    namespace: String,
+    uid: String,
+    #[serde(deserialize_with = "decimal")]
+    resource_version: u64,
+    generation: i64,
+    creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<Timestamp>,
+    finalizers: Box<[String]>,
+    owner_references: Box<[Owner]>,
+    labels: BTreeMap<Box<str>, Box<str>>,
+    annotations: BTreeMap<Box<str>, Box<str>>,
+}
+
+impl From<WholeMeta> for Meta {
+    fn from(mut whole: WholeMeta) -> Self {
+        let managed = whole.labels.remove(label::MANAGED).is_some_and(|value| &*value == "true");
+        let is_ours = |key: &str| key.starts_with(names::PREFIX) || key.starts_with("objectstorage.k8");
+        let (ours, others): (Vec<_>, Vec<_>) = whole.annotations.into_iter().partition(|(key, _)| is_ours(key));
+        // Any annotation of a class may restrict its keys. Classes have no namespace, and tenants write none.
+        let is_kept = |is_label: bool, key: &str| {
+            (whole.namespace.is_empty() && !is_label)
+                || names::resembles_prefix(key)
+                || key.to_ascii_lowercase().contains("protect")
+        };
+        let all = whole.labels.into_iter().map(|pair| (true, pair)).chain(others.into_iter().map(|pair| (false, pair)));
+        let foreign = all.filter(|(is_label, (key, _))| is_kept(*is_label, key)).map(|(is_label, (key, value))| {
+            Foreign { is_label, key, value: value[..value.floor_char_boundary(MAX_FOREIGN_VALUE)].into() }
+        });
+        Self {
+            foreign: foreign.collect(),
+            name: whole.name,
+            namespace: whole.namespace,
+            uid: whole.uid,
+            resource_version: whole.resource_version,
+            generation: whole.generation,
+            creation_timestamp: whole.creation_timestamp,
+            deletion_timestamp: whole.deletion_timestamp,
+            finalizers: whole.finalizers,
+            owner_references: whole.owner_references,
+            managed,
+            annotations: ours.into(),
+        }
+    }
 }
 
 impl Object {
@@ -84,23 +142,14 @@ impl Meta {
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations().find(|(present, _)| *present == key).map(|(_, value)| value)
     }
+
+    pub fn foreign(&self) -> &[Foreign] {
+        &self.foreign
+    }
 }
 
 fn decimal<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
-}
-
-fn has_managed_label<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    Ok(BTreeMap::<String, String>::deserialize(deserializer)?.get(label::MANAGED).is_some_and(|value| value == "true"))
-}
-
-#[expect(clippy::type_complexity, reason = "the type of the field that it fills")]
-fn relevant_annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<[(Box<str>, Box<str>)]>, D::Error> {
-    let all = BTreeMap::<Box<str>, Box<str>>::deserialize(deserializer)?;
-    Ok(all
-        .into_iter()
-        .filter(|(key, _)| key.starts_with(names::PREFIX) || key.starts_with("objectstorage.k8"))
-        .collect())
 }
 
 impl<'de> Deserialize<'de> for Object {

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use async_trait::async_trait;
 use bucketwright_api::{Key, Kind, Object};
 use bucketwright_lifecycle::{Announcement, ApiError, Cluster};
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{
     api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
     core::Request,
@@ -142,5 +143,16 @@ impl Cluster for ApiServer {
         // Every step of a deletion asks this, so in a mass deletion many ask at once.
         let shared = self.crd_reads.lock().entry(kind).or_default().clone();
         within(DEADLINE, shared.get(read)).await.map_err(api_error)
+    }
+
+    /// Every answer has a `Date`, and this is the cheapest that any account may ask for.
+    async fn time(&self) -> Result<Option<Timestamp>, ApiError> {
+        let read = async {
+            let response = self.client.send(http::Request::get("/version").body(Vec::new().into())?).await?;
+            ensure!(!response.status().is_server_error(), "the API server answered {}", response.status());
+            let date = response.headers().get(http::header::DATE);
+            Ok(date.map(|date| DateTimeParser::new().parse_timestamp(date)).transpose()?)
+        };
+        within(DEADLINE, read).await.map_err(api_error)
     }
 }

@@ -49,6 +49,7 @@ pub(crate) async fn run(context: Context, found: oneshot::Sender<()>) {
         let (context, sender) = (context.clone(), sender.clone());
         let forward = move |change| {
             let crd = match change {
+                Change::Listing => return,
                 Change::Listed(mut crds, _) => crds.pop(),
                 Change::Changed(crd) => Some(crd),
                 Change::Deleted(_) => None,
@@ -126,10 +127,18 @@ impl Kinds {
 
 async fn fill_cache(context: Context, kind: Kind) {
     let cache = &context.cache;
-    watch(&context, Source::ours(kind, ""), |change| match change {
+    let apply = |change| match change {
+        Change::Listing => cache.begin_listing(kind),
         Change::Listed(objects, version) => cache.listed(kind, objects, version),
         Change::Changed(object) => cache.changed(kind, object),
         Change::Deleted(object) => cache.deleted(kind, object),
-    })
-    .await;
+    };
+    loop {
+        // A new watch begins with a list, which is what the cache asks for.
+        tokio::select! {
+            biased;
+            () = watch(&context, Source::ours(kind, ""), apply) => {}
+            () = cache.until_list_is_wanted(kind) => {}
+        }
+    }
 }

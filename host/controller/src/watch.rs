@@ -23,6 +23,8 @@ const WATCH_SECONDS: std::ops::Range<u32> = 20..30;
 const GRACE: Duration = Duration::from_secs(5);
 
 pub(crate) enum Change {
+    /// A list is about to be asked for.
+    Listing,
     /// Everything, with the list's resource version. It comes first, and again whenever events were missed.
     Listed(Vec<Object>, u64),
     Changed(Object),
@@ -69,13 +71,14 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     async fn list(&self, handle: &mut impl FnMut(Change)) -> Result<u64> {
+        handle(Change::Listing);
         let (objects, version) = list(self.client, self.source).await?;
         handle(Change::Listed(objects, version));
         self.pulse.alive();
         Ok(version)
     }
 
-    /// One watch request. It clears `version` when the server no longer has the events since then.
+    /// One watch request. It clears `version` when the events since then can't be had.
     async fn follow(&self, version: &mut Option<u64>, handle: &mut impl FnMut(Change)) -> Result<()> {
         let Source { path, labels, fields, metadata_only } = self.source.clone();
         let (collection, since) = (Request::new(path), version.unwrap_or_default().to_string());
@@ -86,17 +89,13 @@ impl Watcher<'_> {
             if metadata_only { collection.watch_metadata(&params, &since) } else { collection.watch(&params, &since) }?;
         let deadline = Instant::now() + Duration::from_secs(seconds.into()) + GRACE;
 
-        let body =
-            match timeout(2 * GRACE, self.client.request_stream(request)).await.context("no answer to a watch")? {
-                Ok(body) => body,
-                Err(error) => {
-                    // Gone, or too new for this server: only a list can mend either.
-                    version.take_if(
-                        |_| matches!(&error, kube::Error::Api(status) if matches!(status.code, 404 | 410 | 504)),
-                    );
-                    return Err(error.into());
-                }
-            };
+        // A server that was away may come back from a backup of etcd, and would accept our version without a word.
+        let resumed = version.take();
+        let reply = timeout(2 * GRACE, self.client.request_stream(request)).await.context("no answer to a watch")?;
+        if reply.is_ok() || matches!(&reply, Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403 | 429)) {
+            *version = resumed;
+        }
+        let body = reply?;
         self.pulse.alive();
         let mut lines = pin!(body.lines());
         while let Some(line) = timeout_at(deadline, lines.next()).await.context("it stalled")? {

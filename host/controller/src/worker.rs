@@ -31,15 +31,15 @@ impl Clock for SystemClock {
     }
 }
 
-/// At most one timer for each key.
+/// At most one timer for each key. They run on the monotonic clock, so that setting the wall clock delays none.
 #[derive(Default)]
 struct Timers {
-    by_time: BTreeSet<(Timestamp, Key, Urgency)>,
-    by_key: HashMap<Key, (Timestamp, Urgency)>,
+    by_time: BTreeSet<(Instant, Key, Urgency)>,
+    by_key: HashMap<Key, (Instant, Urgency)>,
 }
 
 impl Timers {
-    fn set(&mut self, key: Key, timer: Option<(Timestamp, Urgency)>) {
+    fn set(&mut self, key: Key, timer: Option<(Instant, Urgency)>) {
         if let Some((time, urgency)) = self.by_key.remove(&key) {
             self.by_time.remove(&(time, key.clone(), urgency));
         }
@@ -51,10 +51,7 @@ impl Timers {
 
     async fn next(&mut self) -> (Key, Urgency) {
         let Some((time, key, urgency)) = self.by_time.first().cloned() else { return std::future::pending().await };
-        // Deadlines are wall-clock times, which a long sleep would miss if the clock were set.
-        while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(time)) {
-            tokio::time::sleep(left.min(Duration::from_secs(60))).await;
-        }
+        tokio::time::sleep_until(time.into()).await;
         self.set(key.clone(), None);
         (key, urgency)
     }
@@ -67,7 +64,7 @@ pub(crate) struct Worker {
     woken: mpsc::UnboundedReceiver<(Key, Urgency)>,
     queue: Queue,
     timers: Timers,
-    running: JoinSet<(Key, Outcome)>,
+    running: JoinSet<(Key, Option<(Instant, Urgency)>)>,
 }
 
 impl Worker {
@@ -82,14 +79,13 @@ impl Worker {
         let mut batch = Vec::new();
         loop {
             tokio::select! {
-                1.. = self.woken.recv_many(&mut batch, 512) => {}
-                due = self.timers.next() => batch.push(due),
-                Some(Ok((key, outcome))) = self.running.join_next() => {
-                    self.queue.done(&key, lane_of);
-                    let urgency = if outcome.unfinished { Urgency::Prompt } else { Urgency::Routine };
-                    self.timers.set(key, outcome.again_at.map(|time| (time, urgency)));
-                }
-            }
+                            1.. = self.woken.recv_many(&mut batch, 512) => {}
+                            due = self.timers.next() => batch.push(due),
+                            Some(Ok((key, timer))) = self.running.join_next() => {
+                                self.queue.done(&key, lane_of);
+            self.timers.set(key, timer);
+                            }
+                        }
             for (key, urgency) in batch.drain(..) {
                 self.queue.add(key, urgency, lane_of);
             }
@@ -107,7 +103,7 @@ impl Worker {
     }
 }
 
-async fn reconcile(lifecycle: Arc<Lifecycle>, metrics: Arc<Metrics>, key: Key) -> (Key, Outcome) {
+async fn reconcile(lifecycle: Arc<Lifecycle>, metrics: Arc<Metrics>, key: Key) -> (Key, Option<(Instant, Urgency)>) {
     let span =
         tracing::info_span!("reconcile", kind = key.kind().name(), namespace = key.namespace(), name = key.name());
     let began = Instant::now();
@@ -118,5 +114,7 @@ async fn reconcile(lifecycle: Arc<Lifecycle>, metrics: Arc<Metrics>, key: Key) -
             Outcome { again_at, failed: true, ..Outcome::default() }
         });
     metrics.reconciled(key.kind(), &outcome, began.elapsed());
-    (key, outcome)
+    let delay = outcome.again_at.map(|time| Timestamp::now().duration_until(time).try_into().unwrap_or_default());
+    let urgency = if outcome.unfinished { Urgency::Prompt } else { Urgency::Routine };
+    (key, delay.and_then(|delay| Some((Instant::now().checked_add(delay)?, urgency))))
 }

@@ -8,7 +8,7 @@ use bucketwright_api::{
 };
 use bucketwright_driver::{Driver, Pairs};
 
-use crate::{Problem, adapter};
+use crate::{adapter, problem::Problem};
 
 /// One BucketDriver. Whoever loads drivers hands these to [`Cache::set_driver`](crate::Cache::set_driver).
 #[derive(Clone, PartialEq)]
@@ -24,7 +24,7 @@ pub struct DriverEntry {
 
 #[derive(Clone, PartialEq)]
 pub enum DriverState {
-    /// Another host's selector covers it.
+    /// Another controller's selector covers it.
     Elsewhere,
     Loading,
     /// No version of it can serve; the text says why.

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 #[derive(Default)]
 pub(crate) struct Locks(Mutex<BTreeMap<String, Arc<AsyncMutex<()>>>>);
 
-pub(crate) struct Held<'a> {
+pub(crate) struct LockGuard<'a> {
     locks: &'a Locks,
     names: BTreeSet<String>,
     guards: Vec<OwnedMutexGuard<()>>,
@@ -19,8 +19,8 @@ pub(crate) struct Held<'a> {
 
 impl Locks {
     /// Takes the names in sorted order, so that two holders of several can't deadlock. Never call it while holding any.
-    pub(crate) async fn hold(&self, names: BTreeSet<String>) -> Held<'_> {
-        let mut held = Held { locks: self, names, guards: Vec::new() };
+    pub(crate) async fn hold(&self, names: BTreeSet<String>) -> LockGuard<'_> {
+        let mut held = LockGuard { locks: self, names, guards: Vec::new() };
         for name in &held.names {
             let lock = self.0.lock().entry(name.clone()).or_default().clone();
             held.guards.push(lock.lock_owned().await);
@@ -29,13 +29,13 @@ impl Locks {
     }
 }
 
-impl Held<'_> {
+impl LockGuard<'_> {
     pub(crate) fn covers(&self, name: &str) -> bool {
         self.names.contains(name)
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
         self.guards.clear();
         let mut table = self.locks.0.lock();

@@ -1,11 +1,9 @@
 //! What this process knows about an object beyond what is stored. Every field's default is the cautious answer.
 
-use std::sync::Weak;
-
 use bucketwright_driver::{BucketInfo, Credentials, Error};
 use jiff::Timestamp;
 
-use crate::{call::Operation, drivers::Serving};
+use crate::store::calls::StoreVersion;
 
 #[derive(Default)]
 pub(crate) struct Memory {
@@ -18,9 +16,15 @@ pub(crate) struct Memory {
     /// Since when reconciles have ended in a conflict or an API error.
     pub retrying_since: Option<Timestamp>,
     pub bucket: BucketMemory,
+    /// On an access: we have revoked all of its accounts, whatever its status still says.
+    pub is_revoked: bool,
+    /// On an access: since when its scheduled rotation has been due, with no fault of the store's or an admin's.
+    pub overdue_since: Option<Timestamp>,
+    /// On an access whose claim is deleted: since when we have tried to delete it too.
+    pub deleting_since: Option<Timestamp>,
     /// On an AccessRecord: what became of the grant for this generation.
     pub grant: Option<(u32, GrantProgress)>,
-    /// On an AccessRecord: the last account whose grant got no answer, and until when it may still land.
+    /// On an AccessRecord: the last account whose grant got no answer, and until when it may still take effect.
     pub late_grant: Option<(String, Timestamp)>,
 }
 
@@ -30,16 +34,30 @@ impl Memory {
         !is_troubled
             && self.backoffs.is_empty()
             && !self.bucket.is_known
+            && !self.is_revoked
+            && self.overdue_since.is_none()
+            && self.deleting_since.is_none()
             && self.grant.is_none()
             && self.late_grant.is_none()
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Create,
+    Mark,
+    Get,
+    Delete,
+    Grant,
+    Revoke,
+    Settings,
 }
 
 pub(crate) struct Backoff {
     pub operation: Operation,
     pub target: String,
     /// A new module or config deserves a new try at once.
-    pub serving: Weak<Serving>,
+    pub version: StoreVersion,
     pub failures: u32,
     pub until: Timestamp,
     pub error: Error,
@@ -49,7 +67,7 @@ pub(crate) struct Backoff {
 pub(crate) struct BucketMemory {
     /// `doubt_until` accounts for whatever an earlier process may have left in flight. Set before any other field.
     pub is_known: bool,
-    /// Until then, a call that got no answer may still land.
+    /// Until then, a call that got no answer may still take effect.
     pub doubt_until: Option<Timestamp>,
     /// The reply to a create whose result is not stored yet, so that only the write is retried.
     pub created: Option<Box<BucketInfo>>,
@@ -69,7 +87,7 @@ pub(crate) struct BucketMemory {
 #[derive(Clone)]
 pub(crate) enum GrantProgress {
     /// Never sent, or refused with a clear answer, so it is safe to repeat.
-    Open,
-    Issued(Box<Credentials>),
+    Unsent,
+    Answered(Box<Credentials>),
     Published,
 }

@@ -1,4 +1,4 @@
-//! Names that the host makes up, and the check of names that users choose.
+//! Names that the controller makes up, and the check of names that users choose.
 
 use std::net::Ipv4Addr;
 
@@ -6,7 +6,7 @@ use bucketwright_api::{MAX_OBJECT_NAME, is_object_name};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::Problem;
+use crate::problem::Problem;
 
 /// With a dash and a UID, this makes the 63 characters that S3 allows.
 const MAX_PREFIX: usize = 26;

@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
+use crate::reason::Reason;
+
 pub(crate) type Step<T> = Result<T, Stop>;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Stop {
     /// Something to tell the user.
     Problem(Problem),
-    /// The cache was behind and has been refreshed, or the work goes on in a new pass. Nothing to tell.
+    /// The cache was behind and has been refreshed, or the work goes on in a new reconcile. Nothing to tell.
     Again,
     /// Something of ours is about to happen, and the cache will say when. Nothing to tell.
     Wait,
     /// No BucketDriver serves the object, so it may be another provisioner's.
     NotOurs,
-    /// Another host serves its BucketDriver.
+    /// Another controller serves its BucketDriver.
     Elsewhere,
 }
 
@@ -37,23 +39,27 @@ pub struct Problem {
 const MAX_MESSAGE_BYTES: usize = 2000;
 
 impl Problem {
-    pub(crate) fn new(reason: &'static str, message: impl Into<String>) -> Self {
+    pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Self { reason, message, patience: Duration::ZERO, is_failure: true, needs_polling: false }
+        Self { reason: reason.name(), message, patience: Duration::ZERO, is_failure: true, needs_polling: false }
     }
 
     /// A request that can't be honoured as it is written.
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::new("InvalidRequest", message)
+        Self::new(Reason::InvalidRequest, message)
     }
 
     pub(crate) fn unsupported(message: impl Into<String>) -> Self {
-        Self::new("Unsupported", message)
+        Self::new(Reason::Unsupported, message)
     }
 
-    pub(crate) fn waiting(reason: &'static str, message: impl Into<String>) -> Self {
+    pub(crate) fn waiting(reason: Reason, message: impl Into<String>) -> Self {
         Self { is_failure: false, ..Self::new(reason, message) }
+    }
+
+    pub(crate) fn is(&self, reason: Reason) -> bool {
+        self.reason == reason.name()
     }
 
     pub(crate) fn after_seconds(self, seconds: u64) -> Self {
@@ -77,6 +83,10 @@ impl From<Problem> for Stop {
 }
 
 impl Stop {
+    pub(crate) fn is(&self, reason: Reason) -> bool {
+        matches!(self, Self::Problem(problem) if problem.is(reason))
+    }
+
     pub(crate) fn and(self, sentence: &str) -> Self {
         match self {
             Self::Problem(problem) => Self::Problem(problem.and(sentence)),

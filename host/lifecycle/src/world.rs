@@ -1,11 +1,16 @@
 //! What the lifecycle needs from its surroundings.
 
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
 use async_trait::async_trait;
 use bucketwright_api::{Key, Kind, Object};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::Announcement;
+use crate::event::Announcement;
 
 /// The API server. Patches are JSON merge patches, and always carry `metadata.resourceVersion`.
 #[async_trait]
@@ -24,6 +29,10 @@ pub trait Cluster: Send + Sync {
     async fn delete(&self, key: &Key, uid: &str, resource_version: u64) -> Result<Option<Object>, ApiError>;
     /// Whether the CRD of `kind` is being deleted or gone, by a consistent read.
     async fn is_being_uninstalled(&self, kind: Kind) -> Result<bool, ApiError>;
+    /// The server's time, rounded down to the second. With `None`, the local clock is trusted.
+    async fn time(&self) -> Result<Option<Timestamp>, ApiError> {
+        Ok(None)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,5 +50,10 @@ pub enum ApiError {
 /// Time and chance.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
+    /// The time since some fixed moment, on a clock that can't be set.
+    fn uptime(&self) -> Duration {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        START.elapsed()
+    }
     fn random(&self) -> u64;
 }

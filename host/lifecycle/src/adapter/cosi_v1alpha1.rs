@@ -6,10 +6,19 @@ use bucketwright_api::{
 use bucketwright_driver::{BucketInfo, keys};
 use serde_json::{Value, json};
 
-use super::{Adapter, Content, Phase, Rules, claim_reference, non_empty, parse, ready_flag};
 use crate::{
-    Item, Problem,
-    model::{Access, Bucket, BucketSpec, Claim, Class, Target},
+    adapter::{
+        fields::{claim_reference, non_empty, parse, ready_flag},
+        interface::{Adapter, Phase, Rules},
+    },
+    item::Item,
+    model::{
+        bucket::{Bucket, BucketSpec},
+        class::Class,
+        request::{Access, Claim, Target},
+    },
+    problem::Problem,
+    secret::content::Content,
 };
 
 const BUCKET_INFO: &str = "BucketInfo";
@@ -87,7 +96,8 @@ impl Adapter for CosiV1alpha1 {
             is_ready: status.access_granted,
             was_granted: !status.account_id.is_empty(),
             account_id: non_empty(status.account_id),
-        })
+        }
+        .bounded())
     }
 
     fn bucket_name(&self, claim: &Meta) -> String {

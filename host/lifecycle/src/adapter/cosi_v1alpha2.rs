@@ -8,11 +8,19 @@ use bucketwright_api::{
 use bucketwright_driver::{BucketInfo, keys};
 use serde_json::{Value, json};
 
-use super::{Adapter, Content, Phase, Rules, claim_reference, non_empty, parse, ready_flag};
 use crate::{
-    Item, Problem,
-    model::{Access, Bucket, BucketSpec, Claim, Class, Target, protocol_name},
-    secret::rename,
+    adapter::{
+        fields::{claim_reference, non_empty, parse, ready_flag},
+        interface::{Adapter, Phase, Rules},
+    },
+    item::Item,
+    model::{
+        bucket::{Bucket, BucketSpec},
+        class::Class,
+        request::{Access, Claim, Target, protocol_name},
+    },
+    problem::Problem,
+    secret::content::{Content, rename},
 };
 
 /// The keys that upstream's code writes. The KEP's are the environment keys.
@@ -110,7 +118,8 @@ impl Adapter for CosiV1alpha2 {
             is_ready: status.ready_to_use,
             was_granted: !status.account_id.is_empty(),
             account_id: non_empty(status.account_id),
-        })
+        }
+        .bounded())
     }
 
     fn bucket_name(&self, claim: &Meta) -> String {

@@ -7,11 +7,20 @@ use bucketwright_api::{
 use bucketwright_driver::{BucketInfo, keys};
 use serde_json::{Value, json};
 
-use super::{Adapter, Content, Phase, Rules, claim_reference, non_empty, parse};
 use crate::{
-    Item, Problem,
-    model::{Access, Bucket, BucketSpec, Claim, Class, NameRequest, Target},
-    secret::host_and_port,
+    adapter::{
+        fields::{claim_reference, non_empty, parse},
+        interface::{Adapter, Phase, Rules},
+    },
+    item::Item,
+    model::{
+        bucket::{Bucket, BucketSpec},
+        class::Class,
+        request::{Access, Claim, NameRequest, Target},
+    },
+    problem::Problem,
+    reason::Reason,
+    secret::content::{Content, host_and_port},
 };
 
 const BOUND: &str = "Bound";
@@ -53,7 +62,7 @@ impl Adapter for Obc {
             spec.additional_config.iter().flatten().find(|(_, value)| value.is_object() || value.is_array())
         {
             let message = format!("spec.additionalConfig.{key} is a list or a map. Write it as one quoted string");
-            return Err(Problem::new("Unreadable", message));
+            return Err(Problem::new(Reason::Unreadable, message));
         }
         let name = match (non_empty(spec.bucket_name), non_empty(spec.generate_bucket_name)) {
             (Some(name), _) => NameRequest::Exact(name),
@@ -99,7 +108,8 @@ impl Adapter for Obc {
             is_ready: status.phase == BOUND,
             was_granted: status.phase == BOUND,
             ..Access::default()
-        })
+        }
+        .bounded())
     }
 
     fn bucket_name(&self, claim: &Meta) -> String {

@@ -2,27 +2,28 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use bucketwright_api::{
-    Api, Key, Kind,
-    names::{admin, stored},
-    record::AccessRecord,
-};
+use bucketwright_api::{Api, Key, Kind, names::admin, record::AccessRecord};
 
-use super::Item;
-use crate::{adapter, model::Bucket};
+use crate::{
+    adapter::{self, read::names_in},
+    item::Item,
+    model::bucket::Bucket,
+};
 
 #[derive(Hash)]
 pub(crate) enum Topic<'a> {
     Object(&'a Key),
     /// What is installed of an API, and who else serves it.
     Api(Api),
+    /// Which kinds have been listed.
+    Lists,
     /// The BucketDrivers with this name or alias, in lower case.
     DriverNamed(&'a str),
     /// Buckets and AccessRecords of this BucketDriver.
     UsersOfDriver(&'a str),
     /// Buckets that refer to this claim's namespace and name.
     BucketsOfClaim(&'a Key),
-    /// Buckets, of any API, with this name on some store.
+    /// Buckets, of any API, with this name or id on some store.
     BucketsNamed(&'a str),
     /// Claims whose namespace and name spell this ObjectBucket's name.
     ClaimsSpelling(&'a Key),
@@ -55,12 +56,12 @@ pub(super) fn topics_of(item: &Item) -> Box<[u64]> {
             if let Some((namespace, name)) = item.annotation(admin::RESTORE_TO).and_then(|to| to.split_once('/')) {
                 add(Topic::BucketsOfClaim(&claim(namespace, name)));
             }
-            if let Ok(spec) = adapter::of(api).bucket(item) {
+            let (spec, record) = (adapter::of(api).bucket(item).ok(), Bucket::record_in(item).ok().flatten());
+            names_in(item, spec.as_ref(), record.as_ref()).for_each(|name| add(Topic::BucketsNamed(name)));
+            if let Some(spec) = &spec {
                 add(Topic::BucketsOfClaim(&claim(&spec.claim.namespace, &spec.claim.name)));
-                add(Topic::BucketsNamed(spec.backend_name(item)));
             }
-            if let Ok(Some(record)) = Bucket::record_in(item) {
-                add(Topic::BucketsNamed(&record.backend.name));
+            if let Some(record) = record {
                 add(Topic::UsersOfDriver(&record.home.driver));
                 if let Some(bound) = &record.claim {
                     add(Topic::BucketsOfClaim(&bound.key(Kind::Claim(api))));
@@ -76,7 +77,7 @@ pub(super) fn topics_of(item: &Item) -> Box<[u64]> {
                 }
             }
         }
-        Kind::Claim(api @ Api::Obc) if item.annotation(stored::DRIVER).is_none() => {
+        Kind::Claim(api @ Api::Obc) => {
             add(Topic::ClaimsSpelling(&Key::global(Kind::Bucket(api), &adapter::of(api).bucket_name(item))));
         }
         Kind::Access(api) => {

@@ -1,59 +1,110 @@
-//! The cache's contents, and how a watch that lags is merged with replies that are ahead of it.
+//! The cache's contents, and who is woken when they change.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     mem,
     sync::Arc,
 };
 
 use bucketwright_api::{Api, Key, Kind};
 
-use super::{ApiState, Installed, Item, Topic, Urgency, index, relation::Relation};
-use crate::{DriverEntry, memory::Memory};
+use crate::{
+    cache::{
+        index::{Topic, topics_of},
+        relation::Relation,
+    },
+    drivers::DriverEntry,
+    item::Item,
+    memory::Memory,
+    store::lookup::Drivers,
+};
 
 /// Kinds that every API's work depends on.
 const SHARED_KINDS: [Kind; 3] = [Kind::AccessRecord, Kind::Secret, Kind::Event];
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// Someone may be waiting.
+    Prompt,
+    /// It was settled, and probably still is.
+    Routine,
+}
+
+/// What an installed kind's CRD says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Installed {
+    /// Its schema declares `status.conditions`. Upstream's prune them.
+    pub keeps_conditions: bool,
+    pub terminating: bool,
+}
+
+pub(crate) enum ApiState {
+    /// A kind is installed, and not yet listed.
+    Unlisted,
+    /// One of the CRDs is missing or being deleted.
+    Incomplete,
+    /// Another controller holds this Lease.
+    Contested(String),
+    Whole,
+}
+
 #[derive(Default)]
 pub(crate) struct State {
-    kinds: BTreeMap<Kind, Watched>,
-    entries: HashMap<Key, Entry>,
-    /// Objects that we know to be gone, until the watch says so too: their UID and last known version.
-    graves: BTreeMap<Key, (String, u64)>,
+    pub(super) kinds: BTreeMap<Kind, Watched>,
+    pub(super) entries: HashMap<Key, Entry>,
+    pub(super) tombstones: BTreeMap<Key, Tombstone>,
+    /// Counts the replies to our own requests, so that a list can tell which came after it was sent.
+    pub(super) replies: u64,
+    /// The watches have yet to be told that every kind wants a list.
+    pub(super) has_gone_back: bool,
     index: Relation,
-    drivers: Arc<[Arc<DriverEntry>]>,
+    drivers: Drivers,
     contested: BTreeMap<Api, String>,
     subscribers: Relation,
     readers: HashMap<Key, Reader>,
     woken: Vec<(Key, Urgency)>,
 }
 
-struct Watched {
-    installed: Installed,
+#[derive(Default)]
+pub(super) struct Watched {
+    pub installed: Installed,
     /// The resource version up to which the watch has told us everything. `None` before the first list.
-    position: Option<u64>,
+    pub position: Option<u64>,
+    /// While a list is under way, the number of replies before it.
+    pub listing_since: Option<u64>,
+    /// The cluster has gone back in time since the last list.
+    pub is_stale: bool,
+    /// And no list has been begun since.
+    pub wants_list: bool,
 }
 
-struct Entry {
-    item: Item,
+pub(super) struct Entry {
+    pub item: Item,
+    /// The number of the reply that it came from, or 0 if it came from a watch or list.
+    pub reply: u64,
+    pub memory: Option<Box<Memory>>,
     topics: Box<[u64]>,
-    memory: Option<Box<Memory>>,
+}
+
+/// An object that we know to be gone, until the watch says so too.
+pub(super) struct Tombstone {
+    pub uid: String,
+    pub version: u64,
+    pub reply: u64,
+}
+
+/// What Secrets and ConfigMaps hold is never cached.
+pub(super) fn cacheable(mut item: Item) -> Item {
+    if matches!(item.key.kind(), Kind::Secret | Kind::ConfigMap) {
+        item.object = Arc::new(item.object.without_body());
+    }
+    item
 }
 
 #[derive(Default)]
 struct Reader {
     topics: Vec<u64>,
     unfinished: bool,
-}
-
-impl Entry {
-    /// What Secrets and ConfigMaps hold is never cached.
-    fn new(mut item: Item) -> Self {
-        if matches!(item.key.kind(), Kind::Secret | Kind::ConfigMap) {
-            item.object = Arc::new(item.object.without_body());
-        }
-        Self { topics: index::topics_of(&item), item, memory: None }
-    }
 }
 
 fn is_reconciled(kind: Kind) -> bool {
@@ -81,7 +132,7 @@ impl State {
         self.entries.values().filter(|entry| entry.item.key.kind() == kind).map(|entry| entry.item.clone()).collect()
     }
 
-    pub fn drivers(&self) -> Arc<[Arc<DriverEntry>]> {
+    pub fn drivers(&self) -> Drivers {
         self.drivers.clone()
     }
 
@@ -93,6 +144,11 @@ impl State {
         !self.kinds.is_empty() && self.kinds.values().all(|watched| watched.position.is_some())
     }
 
+    pub fn knows_every_bucket(&self) -> bool {
+        let mut kinds = self.kinds.iter().filter(|(kind, _)| matches!(kind, Kind::Bucket(_) | Kind::Class(_)));
+        kinds.all(|(_, watched)| watched.position.is_some() && watched.listing_since.is_none() && !watched.is_stale)
+    }
+
     pub(super) fn stuck(&self) -> Vec<(Kind, &'static str)> {
         self.entries.iter().filter_map(|(key, entry)| Some((key.kind(), entry.memory.as_ref()?.stuck?))).collect()
     }
@@ -102,7 +158,7 @@ impl State {
         kinds.extend(SHARED_KINDS);
         kinds.extend((api == Api::Obc).then_some(Kind::ConfigMap));
         let watched = || kinds.iter().map(|kind| self.kinds.get(kind));
-        if watched().flatten().any(|kind| kind.position.is_none()) {
+        if watched().flatten().any(|kind| kind.position.is_none() || kind.is_stale) {
             ApiState::Unlisted
         } else if watched().any(|kind| kind.is_none_or(|kind| kind.installed.terminating)) {
             ApiState::Incomplete
@@ -126,73 +182,6 @@ impl State {
 
 /// Changes.
 impl State {
-    pub(super) fn set_installed(&mut self, kind: Kind, installed: Option<Installed>) {
-        if self.installed(kind) == installed {
-            return;
-        }
-        match installed {
-            Some(installed) => {
-                self.kinds.entry(kind).or_insert(Watched { installed, position: None }).installed = installed;
-            }
-            None => {
-                self.listed(kind, Vec::new(), u64::MAX);
-                self.kinds.remove(&kind);
-            }
-        }
-        self.wake_apis_of(kind);
-    }
-
-    pub(super) fn listed(&mut self, kind: Kind, items: Vec<Item>, version: u64) {
-        let Some(watched) = self.kinds.get_mut(&kind) else { return };
-        let is_first = watched.position.replace(version).is_none();
-        let present: HashSet<&Key> = items.iter().map(|item| &item.key).collect();
-        // What is newer than the list was written by us after the list was taken.
-        let is_gone = |key: &Key, last: u64| key.kind() == kind && last <= version && !present.contains(key);
-        self.graves.retain(|key, (_, last)| !is_gone(key, *last));
-        for item in self.all(kind).iter().filter(|item| is_gone(&item.key, item.resource_version)) {
-            self.remove(&item.key);
-        }
-        for item in items {
-            self.store_unless_buried(item, !is_first);
-        }
-        if is_first {
-            self.wake_apis_of(kind);
-        }
-    }
-
-    pub(super) fn changed(&mut self, item: Item) {
-        if self.advance(&item) {
-            self.store_unless_buried(item, true);
-        }
-    }
-
-    pub(super) fn deleted(&mut self, item: &Item) {
-        self.advance(item);
-        if self.graves.get(&item.key).is_some_and(|(uid, _)| *uid == item.uid) {
-            self.graves.remove(&item.key);
-        }
-        if self.get(&item.key).is_some_and(|cached| cached.resource_version <= item.resource_version) {
-            self.remove(&item.key);
-        }
-    }
-
-    pub(super) fn learn(&mut self, item: &Item) {
-        let kind = item.key.kind();
-        let is_watched = item.managed || !matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Event);
-        // Once the watch has passed this version, the cache has it or something newer, perhaps its deletion.
-        let position = self.kinds.get(&kind).and_then(|watched| watched.position);
-        if is_watched && position.is_some_and(|position| position < item.resource_version) {
-            self.store_unless_buried(item.clone(), true);
-        }
-    }
-
-    pub(super) fn bury(&mut self, item: &Item) {
-        if let Some(cached) = self.get(&item.key).filter(|cached| cached.uid == item.uid) {
-            self.graves.insert(item.key.clone(), (item.uid.clone(), cached.resource_version));
-            self.remove(&item.key);
-        }
-    }
-
     pub(super) fn set_contested(&mut self, api: Api, lease: Option<String>) {
         if self.contested.get(&api) != lease.as_ref() {
             self.contested.remove(&api);
@@ -202,32 +191,16 @@ impl State {
     }
 
     pub(super) fn set_driver(&mut self, name: &str, entry: Option<DriverEntry>) {
-        let old = self.drivers.iter().find(|driver| driver.name == name).cloned();
-        if old.as_deref() == entry.as_ref() {
-            return;
-        }
-        let new = entry.map(Arc::new);
-        self.drivers = self.drivers.iter().filter(|driver| driver.name != name).cloned().chain(new.clone()).collect();
-        let aliases = old.iter().chain(&new).flat_map(|driver| &driver.aliases).map(|alias| alias.name.as_str());
-        for name in aliases.chain([name]).collect::<BTreeSet<_>>() {
-            self.wake_subscribers(Topic::DriverNamed(&name.to_lowercase()).id(), false);
+        for name in self.drivers.set(name, entry) {
+            self.wake_subscribers(Topic::DriverNamed(&name).id(), false);
         }
     }
 
-    fn advance(&mut self, item: &Item) -> bool {
-        let position = self.kinds.get_mut(&item.key.kind()).and_then(|watched| watched.position.as_mut());
-        position.map(|position| *position = item.resource_version.max(*position)).is_some()
-    }
-
-    fn store_unless_buried(&mut self, item: Item, is_news: bool) {
-        let (key, version) = (item.key.clone(), item.resource_version);
-        let is_buried = self.graves.get(&key).is_some_and(|(uid, last)| *uid == item.uid || version <= *last);
-        if is_buried || self.entries.get(&key).is_some_and(|old| version <= old.item.resource_version) {
-            return;
-        }
-        self.graves.remove(&key);
-        let mut entry = Entry::new(item);
-        if let Some(old) = self.take(&key) {
+    pub(super) fn store(&mut self, item: Item, reply: u64, is_news: bool) {
+        self.tombstones.remove(&item.key);
+        let item = cacheable(item);
+        let mut entry = Entry { topics: topics_of(&item), item, reply, memory: None };
+        if let Some(old) = self.take(&entry.item.key) {
             entry.memory = old.memory.filter(|_| old.item.uid == entry.item.uid);
             entry.item.key = old.item.key;
         }
@@ -240,7 +213,7 @@ impl State {
         self.wake_for(&key, is_news);
     }
 
-    fn remove(&mut self, key: &Key) {
+    pub(super) fn remove(&mut self, key: &Key) {
         self.take(key);
         self.wake_for(key, true);
     }
@@ -301,13 +274,14 @@ impl State {
         self.wake_subscribers(Topic::Object(key).id(), is_news && !is_class);
     }
 
-    fn wake_apis_of(&mut self, kind: Kind) {
+    pub(super) fn wake_apis_of(&mut self, kind: Kind) {
+        self.wake_subscribers(Topic::Lists.id(), false);
         for api in Api::ALL.into_iter().filter(|api| kind.api().is_none_or(|own| own == *api)) {
             self.wake_subscribers(Topic::Api(api).id(), false);
         }
     }
 
-    fn wake_subscribers(&mut self, topic: u64, is_news: bool) {
+    pub(super) fn wake_subscribers(&mut self, topic: u64, is_news: bool) {
         let woken: Vec<_> = self.subscribers.keys(topic).map(|key| (key.clone(), self.urgency(key, is_news))).collect();
         self.woken.extend(woken);
     }

@@ -2,8 +2,13 @@
 
 use bucketwright_api::{Meta, Strings, names::option::*};
 
-use super::{list, settings};
-use crate::Problem;
+use crate::{
+    options::{settings, values::list},
+    problem::Problem,
+};
+
+/// The driver's parameters go into the Bucket's record and into every AccessRecord, which must stay small enough to write.
+const MAX_VALUE_BYTES: usize = 4096;
 
 /// As in Rook.
 const ALLOWED_BY_DEFAULT: &str = "maxSize,maxObjects";
@@ -39,6 +44,9 @@ impl Choices {
                     "The StorageClass does not allow spec.additionalConfig.{key}. Remove it, or have an admin add it to \
                      {ALLOW_CONFIG}, which is now {allowed:?}"
                 )));
+            } else if value.len() > MAX_VALUE_BYTES {
+                let message = format!("spec.additionalConfig.{key} is longer than {MAX_VALUE_BYTES} bytes. Shorten it");
+                choices.ignored = Some(Problem::invalid(message));
             } else if let Some((_, option)) = SETTINGS.iter().find(|(name, _)| name == key) {
                 choices.settings.insert((*option).to_owned(), value.clone());
                 if claim.annotation(option).is_none() {

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use bucketwright_api::{Strings, names::option::*};
 use bucketwright_driver::feature;
 
-use super::{boolean, duration, refuse};
-use crate::Problem;
+use crate::{
+    options::values::{boolean, duration, refuse},
+    problem::Problem,
+};
 
 pub(crate) const KEYS: [&str; 4] = [MAX_SIZE, MAX_OBJECTS, VERSIONING, EXPIRE_AFTER];
 
@@ -36,9 +38,11 @@ fn amount(option: &str, key: &str, value: &str) -> Result<u64, Problem> {
 }
 
 /// The settings to manage, as the driver interface spells them. `chosen` is the claim's, by option, and `fields`
-/// says where it made a choice other than in the option's annotation.
+/// says where it made a choice other than in the option's annotation. `takes_default` is asked, with the option and the
+/// value, about each setting that the claim leaves open.
 pub(crate) fn wanted<'a>(
     class: impl Fn(&str) -> Option<&'a str>,
+    takes_default: impl Fn(&str, &str) -> bool,
     chosen: &Strings,
     fields: &Strings,
 ) -> Result<Strings, Problem> {
@@ -61,7 +65,9 @@ pub(crate) fn wanted<'a>(
             (VERSIONING, _) => "true".to_owned(),
             _ => value.to_string(),
         };
-        wanted.insert(setting.to_owned(), spelt);
+        if choice.is_some() || takes_default(option, &spelt) {
+            wanted.insert(setting.to_owned(), spelt);
+        }
     }
     Ok(wanted)
 }
@@ -69,9 +75,10 @@ pub(crate) fn wanted<'a>(
 /// The choices that lead to the `applied` settings, which leaves out what the class would give anyway.
 pub(crate) fn chosen<'a>(
     class: impl Fn(&str) -> Option<&'a str>,
+    takes_default: impl Fn(&str, &str) -> bool,
     applied: &BTreeMap<String, Option<String>>,
 ) -> Strings {
-    let defaults = wanted(class, &Strings::new(), &Strings::new()).unwrap_or_default();
+    let defaults = wanted(class, takes_default, &Strings::new(), &Strings::new()).unwrap_or_default();
     let choice = |(option, setting): (&str, &str)| {
         let value = applied.get(setting)?.as_ref().filter(|value| defaults.get(setting) != Some(value))?;
         let spelt = match option {
@@ -91,7 +98,7 @@ mod tests {
     fn size(class: &[(&'static str, &'static str)], chosen: Option<&str>) -> Result<Option<String>, Problem> {
         let chosen = chosen.map(|value| (MAX_SIZE.to_owned(), value.to_owned())).into_iter().collect();
         let class = |key: &str| class.iter().find(|(name, _)| key.ends_with(name)).map(|(_, value)| *value);
-        wanted(class, &chosen, &Strings::new()).map(|mut wanted| wanted.remove(feature::MAX_BYTES))
+        wanted(class, |_, _| true, &chosen, &Strings::new()).map(|mut wanted| wanted.remove(feature::MAX_BYTES))
     }
 
     #[test]
@@ -122,12 +129,12 @@ mod tests {
         };
         let choices = [(VERSIONING, "false"), (EXPIRE_AFTER, "365d"), (MAX_OBJECTS, "7")];
         let choices = Strings::from(choices.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let applied = wanted(class, &choices, &Strings::new())
+        let applied = wanted(class, |_, _| true, &choices, &Strings::new())
             .unwrap()
             .into_iter()
             .map(|(key, value)| (key, Some(value)))
             .collect();
-        assert_eq!(chosen(class, &applied), choices);
+        assert_eq!(chosen(class, |_, _| true, &applied), choices);
     }
 
     #[test]

@@ -9,10 +9,15 @@ use bucketwright_api::{
 use minijinja::{Environment, UndefinedBehavior, Value};
 use serde::Serialize;
 
-use super::{CA_BUNDLE_KEY, CREDENTIALS, variable_names};
-use crate::{Problem, options};
+use crate::{
+    options,
+    problem::Problem,
+    secret::content::{CA_BUNDLE_KEY, CREDENTIALS, variable_names},
+};
 
 const MAX_TEMPLATE_BYTES: usize = 16 * 1024;
+const MAX_METADATA_BYTES: usize = 16 * 1024;
+const MAX_LAST_GOOD_BYTES: usize = 64 * 1024;
 const MAX_TEMPLATES: usize = 16;
 const MAX_OUTPUT_BYTES: usize = 256 * 1024;
 const MAX_INSTRUCTIONS: u64 = 20_000;
@@ -23,15 +28,37 @@ pub(crate) struct Shape {
     pub annotations: Strings,
     /// By Secret key.
     templates: Strings,
+    /// The access's own options. A digest of the other fields is stored, so this stays out of it.
+    #[serde(skip)]
+    requested: Strings,
 }
 
 impl Shape {
+    pub fn options_of(access: &Meta) -> Strings {
+        let is_shape =
+            |key: &str| key == SECRET_LABELS || key == SECRET_ANNOTATIONS || key.starts_with(SECRET_TEMPLATE_PREFIX);
+        access
+            .annotations()
+            .filter(|(key, _)| is_shape(key))
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect()
+    }
+
+    /// The access's options as text for the Secret, unless there are none or they would crowd its annotations.
+    pub fn last_good_text(&self) -> Option<String> {
+        serde_json::to_string(&self.requested)
+            .ok()
+            .filter(|text| !self.requested.is_empty() && text.len() <= MAX_LAST_GOOD_BYTES)
+    }
+
     /// Where both give a key, the class's wins.
-    pub fn read(class_options: &Strings, access: &Meta) -> Result<Self, Problem> {
-        let mut shape = Self::default();
-        for (key, value) in access.annotations() {
+    pub fn read(class_options: &Strings, requested: &Strings) -> Result<Self, Problem> {
+        let mut shape = Self { requested: requested.clone(), ..Self::default() };
+        for (key, value) in requested {
             if key.starts_with(SECRET_TEMPLATE_PREFIX) {
                 check_is_plain(key, value)?;
+            } else if value.len() > MAX_METADATA_BYTES {
+                return Err(Problem::invalid(format!("{key} is longer than {MAX_METADATA_BYTES} bytes. Shorten it")));
             }
             shape.add(key, value)?;
         }
@@ -53,10 +80,10 @@ impl Shape {
         } else if key == SECRET_ANNOTATIONS {
             self.annotations.extend(pairs()?);
         } else if let Some(name) = key.strip_prefix(SECRET_TEMPLATE_PREFIX) {
-            // The host reads the credentials back from the Secret.
+            // The controller reads the credentials back from the Secret.
             if name == CA_BUNDLE_KEY || CREDENTIALS.iter().any(|(_, taken)| *taken == name) {
                 return Err(Problem::invalid(format!(
-                    "{key} would replace a key that the host writes. Choose another name"
+                    "{key} would replace a key that the controller writes. Choose another name"
                 )));
             }
             if value.len() > MAX_TEMPLATE_BYTES || self.templates.len() >= MAX_TEMPLATES {
@@ -170,7 +197,7 @@ mod tests {
     const KEY: &str = "bucketwright.io/secret-template.app.conf";
 
     fn from_class(template: &str, secret: &str) -> Result<String, Problem> {
-        let shape = Shape::read(&Strings::from([(KEY.into(), template.into())]), &Meta::default())?;
+        let shape = Shape::read(&Strings::from([(KEY.into(), template.into())]), &Strings::new())?;
         let variables = Strings::from([("AWS_SECRET_ACCESS_KEY".into(), secret.into())]);
         Ok(shape.render(&variables)?.remove("app.conf").unwrap())
     }

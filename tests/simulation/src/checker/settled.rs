@@ -192,8 +192,8 @@ impl Checker {
         let chosen_quota = claim.annotation(option::MAX_SIZE);
         let quota = chosen_quota.or(class.has_quota.then_some(CLASS_QUOTA)).filter(|_| !class.names_bucket);
         let applied = bucket.settings.get(feature::MAX_BYTES).map(String::as_str);
-        // What an earlier Bucket set on an adopted bucket is not this one's to turn off.
-        if quota.is_some() || bucket.maker.is_some() {
+        // What an earlier Bucket set on an adopted bucket is not this one's to turn off, and no class sets it.
+        if chosen_quota.is_some() || (bucket.maker.is_some() && !holding.is_given) {
             require!(applied == quota, Stuck, "the quota of {} is {applied:?}, not {quota:?}", claim.key);
             seen.extend(chosen_quota.map(|_| "quota"));
         }

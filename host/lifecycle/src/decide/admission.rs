@@ -1,0 +1,205 @@
+//! Whether a new claim or access can be honoured as it is written, and which later edits have no effect.
+
+use bucketwright_api::{
+    Api, Kind, Strings, is_object_name,
+    names::option,
+    record::{Origin, Terms},
+};
+use bucketwright_driver::{InputKind, feature};
+
+use crate::{
+    adapter,
+    capabilities::Capabilities,
+    item::Item,
+    model::{
+        bucket::Bucket,
+        class::Class,
+        record::Record,
+        request::{Access, Claim, NameRequest, Target},
+    },
+    naming,
+    options::{
+        self,
+        additional_config::Choices,
+        policies::{Disposal, Schedule},
+        settings,
+    },
+    problem::Problem,
+    secret::shape::Shape,
+};
+
+/// Refuses a claim that can't be honoured, and gives its bucket's parameters.
+pub(crate) fn admit_claim(
+    item: &Item,
+    api: Api,
+    claim: &Claim,
+    class: &Class,
+    driver: Capabilities<'_>,
+    parameters: Strings,
+) -> Result<Strings, Problem> {
+    options::check_class(Kind::Class(api), &claim.class, &class.options)?;
+    options::check_annotations(item.key.kind(), item)?;
+    check_protocols(claim, driver)?;
+
+    let option = |key: &str| class.options.get(key).map(String::as_str);
+    Disposal::read(option)?;
+    let choices = Choices::read(item, &claim.config, option(option::ALLOW_CONFIG));
+    choices.ignored.map_or(Ok(()), Err)?;
+    if class.named_bucket.is_none() {
+        driver.require_settings(&settings::wanted(option, |_, _| true, &choices.settings, &choices.fields)?)?;
+    }
+    // Later entries win, so a tenant's value never replaces the class's.
+    driver.parameters(api, InputKind::BucketParameter, choices.parameters.into_iter().chain(parameters).collect())
+}
+
+/// The list is copied to the Bucket, which must stay small enough to write.
+pub(crate) fn check_protocols(claim: &Claim, driver: Capabilities<'_>) -> Result<(), Problem> {
+    const MAX_PROTOCOLS: usize = 16;
+    if claim.protocols.len() > MAX_PROTOCOLS {
+        return Err(Problem::invalid(format!(
+            "spec.protocols has more than {MAX_PROTOCOLS} entries. List each protocol once"
+        )));
+    }
+    claim.protocols.iter().try_for_each(|protocol| driver.require_protocol(protocol).map(drop))
+}
+
+pub(crate) fn backend_name(item: &Item, api: Api, claim: &Claim, class: &Class) -> Result<(String, Origin), Problem> {
+    let pattern = class.options.get(option::NAME_PREFIX).map(|pattern| expand(pattern, item)).transpose()?;
+    let generated = |prefix: &str| Ok((naming::generated_bucket_name(prefix, &item.uid), Origin::Generated));
+    match (&class.named_bucket, &claim.name, pattern) {
+        (Some(shared), ..) => Ok((shared.clone(), Origin::Shared)),
+        (None, NameRequest::Exact(name), _) => naming::check_bucket_name(name).map(|()| (name.clone(), Origin::Chosen)),
+        (None, _, Some(prefix)) => generated(&prefix),
+        (None, NameRequest::Prefix(prefix), None) => generated(prefix),
+        (None, NameRequest::None, None) => Ok((adapter::of(api).bucket_name(item), Origin::Generated)),
+        (None, NameRequest::Missing, None) => Err(Problem::invalid("Set spec.generateBucketName or spec.bucketName")),
+    }
+}
+
+fn expand(pattern: &str, claim: &Item) -> Result<String, Problem> {
+    let prefix = pattern.replace("{namespace}", &claim.namespace).replace("{claim}", &claim.name);
+    if !prefix.contains(['{', '}']) {
+        return Ok(prefix);
+    }
+    Err(Problem::invalid(format!(
+        "{} is {pattern:?}. Its only placeholders are {{namespace}} and {{claim}}",
+        option::NAME_PREFIX
+    )))
+}
+
+/// Refuses an access that can't be honoured, whatever its mode, and gives the terms to record.
+pub(crate) fn admit_access(
+    item: &Item,
+    api: Api,
+    access: &Access,
+    class: &Class,
+    driver: Capabilities<'_>,
+    parameters: Strings,
+) -> Result<Terms, Problem> {
+    options::check_class(api.access_class(), &access.class, &class.options)?;
+    options::check_annotations(item.key.kind(), item)?;
+    Schedule::read(&class.options)?;
+    Shape::read(&class.options, &Shape::options_of(item))?.check()?;
+    let parameters = driver.parameters(api, InputKind::AccountParameter, parameters)?;
+
+    let terms = terms(access, class, driver.require_protocol(&access.protocol)?, parameters);
+    match &terms.service_account {
+        Some(name) if !is_object_name(name) => {
+            let needs = format!("The class's authenticationType is {}", class.authentication);
+            return Err(Problem::invalid(format!(
+                "{needs}, so set spec.serviceAccountName to a ServiceAccount's name"
+            )));
+        }
+        Some(_) => driver.require_feature(feature::SERVICE_ACCOUNT, "the class's authenticationType")?,
+        None if class.authentication.eq_ignore_ascii_case("key") => {}
+        None => {
+            return Err(Problem::invalid(format!(
+                "The class's authenticationType is {:?}. Change it to Key or IAM",
+                class.authentication
+            )));
+        }
+    }
+    if access.targets.len() > 1 {
+        if !class.allows_several_buckets {
+            return Err(Problem::invalid(
+                "The class allows one claim per access. Name only one, or use a class with multiBucketAccess: MultipleBuckets",
+            ));
+        }
+        driver.require_feature(feature::MULTI_BUCKET, "all but one of spec.bucketClaims")?;
+    }
+    for (index, Target { claim, secret, .. }) in access.targets.iter().enumerate() {
+        for (field, name) in adapter::of(api).rules().target_fields.into_iter().zip([claim, secret]) {
+            if !is_object_name(name) {
+                return Err(Problem::invalid(format!(
+                    "{field} is {name:?}. Change it to a name of lower-case letters, digits and dashes"
+                )));
+            }
+        }
+        if access.targets[..index].iter().any(|earlier| earlier.secret == *secret || earlier.claim == *claim) {
+            return Err(Problem::invalid(format!(
+                "The claim {claim:?} or the Secret {secret:?} is named twice. Give each claim its own Secret"
+            )));
+        }
+    }
+    Ok(terms)
+}
+
+/// Reads the terms without judging them, as a takeover needs.
+pub(crate) fn terms(access: &Access, class: &Class, protocol: String, parameters: Strings) -> Terms {
+    let uses_service_account = ["iam", "serviceaccount"].contains(&class.authentication.to_ascii_lowercase().as_str());
+    Terms {
+        class: access.class.clone(),
+        driver_name: class.driver_name.clone(),
+        protocol,
+        protocol_spelling: access.protocol.clone(),
+        authentication_spelling: class.authentication.clone(),
+        service_account: uses_service_account.then(|| access.service_account.clone()),
+        parameters,
+    }
+}
+
+/// Says which of the owner's edits have no effect.
+pub(crate) fn check_bound_claim(item: &Item, claim: &Result<Claim, Problem>, bucket: &Bucket) -> Result<(), Problem> {
+    options::check_annotations(item.key.kind(), item)?;
+    options::check_consents(item)?;
+    let Ok(claim) = claim else { return Ok(()) };
+    let (rules, class) = (adapter::of(bucket.api).rules(), bucket.class_name());
+    // A claim that is its own access is held to its key's class, which after a restore may not be its bucket's.
+    let names_other_class = item.key.kind() != bucket.api.access() && claim.class != class && !claim.class.is_empty();
+    match &claim.existing {
+        Some(other) if *other != bucket.item.name => Err(Problem::invalid(format!(
+            "spec.existingBucketName is {other:?}, but a bound claim keeps its Bucket, {}. Make a new claim instead",
+            bucket.item.name
+        ))),
+        None if names_other_class && !class.is_empty() => {
+            Err(rules.class_is_kept(item, Kind::Class(bucket.api), &claim.class, class))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Says which of the owner's edits have no effect. In v1alpha2 these fields can't change.
+pub(crate) fn check_granted_access(item: &Item, record: &Record) -> Result<(), Problem> {
+    let (adapter, class) = (adapter::of(record.spec.api), &record.spec.terms.class);
+    let [claim_field, secret_field] = adapter.rules().target_fields;
+    let Ok(Access { targets, class: asked, .. }) = adapter.access(item) else { return Ok(()) };
+    if asked != *class {
+        return Err(adapter.rules().class_is_kept(item, record.spec.api.access_class(), &asked, class));
+    }
+    for (target, grant) in targets.iter().zip(&record.spec.grants) {
+        let (field, asked, kept) = if target.secret != grant.secret {
+            (secret_field, &target.secret, &grant.secret)
+        } else if target.claim != grant.claim.name
+            && item.annotation(option::SHARED_FROM).is_none()
+            && !record.is_consumer()
+        {
+            (claim_field, &target.claim, &grant.claim.name)
+        } else {
+            continue;
+        };
+        return Err(Problem::invalid(format!(
+            "{field} is {asked:?}, but a granted access keeps {kept:?}. Make a new access instead"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,199 @@
+//! What may this key do?
+
+use bucketwright_api::{
+    Api,
+    names::option,
+    record::{AccessRecordSpec, Grant, Mode, Origin},
+};
+
+use crate::{
+    adapter,
+    capabilities::{feature_for, lacks_feature},
+    decide::limit::Limit,
+    item::Item,
+    model::record::is_own_claim,
+    options,
+    problem::Problem,
+    reason::Reason,
+};
+
+/// Keeps a tenant, or a schedule much shorter than its overlap, from filling the store with accounts.
+pub(crate) const MAX_ACCOUNTS: usize = 16;
+const WIDEST_FIRST: [Mode; 3] = [Mode::ReadWrite, Mode::ReadOnly, Mode::WriteOnly];
+
+/// Decides the rights of a new key. Every key comes through here: first, rotated, replaced, taken over or restored.
+pub(crate) fn authorize(evidence: &Evidence, request: &Request) -> Result<Authorization, Problem> {
+    let mut authorization = Authorization { modes: Vec::new(), refusal: None };
+    for (bucket, asked) in evidence.buckets.iter().zip(&request.modes) {
+        bucket.limits.iter().try_for_each(Limit::require_known)?;
+        let mode = match requested_mode(evidence, request, bucket, asked) {
+            Ok(mode) => mode,
+            // A bad request must not stop rotation, so an access that has had a key goes on with no more than it had.
+            Err(refusal) => {
+                granted_within_limits(bucket).ok_or(authorization.refusal.get_or_insert(refusal).clone())?
+            }
+        };
+        evidence.require_support(mode)?;
+        authorization.modes.push(mode);
+    }
+    if evidence.accounts >= MAX_ACCOUNTS {
+        return Err(too_many_keys());
+    }
+    Ok(authorization)
+}
+
+/// What the access asks for, if every limit allows it. To ask for nothing is to ask for the most that they allow.
+fn requested_mode(
+    evidence: &Evidence,
+    request: &Request,
+    bucket: &BucketEvidence,
+    asked: &Asked,
+) -> Result<Mode, Problem> {
+    let widest = || WIDEST_FIRST.into_iter().find(|mode| bucket.allow(*mode).is_ok());
+    let mode = asked.clone()?.or_else(widest).unwrap_or(Mode::ReadWrite);
+    bucket.allow(mode)?;
+    if bucket.granted != Some(mode) {
+        evidence.require_support(mode)?;
+    }
+    // A limit whose name is misspelt, or whose class is gone, looks like one that was lifted.
+    let is_wider = !bucket.granted.is_some_and(|granted| granted.includes(mode));
+    match evidence.class_fault.as_ref().or(request.fault.as_ref()) {
+        Some(fault) if is_wider => Err(fault.clone()),
+        _ => Ok(mode),
+    }
+}
+
+fn granted_within_limits(bucket: &BucketEvidence) -> Option<Mode> {
+    let granted = bucket.granted?;
+    WIDEST_FIRST.into_iter().find(|mode| granted.includes(*mode) && bucket.allow(*mode).is_ok())
+}
+
+/// Whether the keys that exist can do more than is now allowed or asked for. If so, they end at once.
+pub(crate) fn keys_exceed(evidence: &Evidence, request: &Request) -> bool {
+    evidence.buckets.iter().zip(&request.modes).any(|(bucket, asked)| {
+        // An inherited key that nothing could replace is not given up for a mere request.
+        let is_irreplaceable =
+            evidence.is_inherited && bucket.limits.iter().any(|limit| limit.require_known().is_err());
+        let requested = requested_mode(evidence, request, bucket, asked).ok().filter(|_| !is_irreplaceable);
+        let kept = requested.or_else(|| granted_within_limits(bucket));
+        bucket.granted.is_some_and(|granted| !kept.is_some_and(|kept| kept.includes(granted)))
+    })
+}
+
+/// The modes to record for a key that an earlier provisioner made. Nobody knows them, so they are taken to be right.
+pub(crate) fn presumed_modes(evidence: &Evidence, request: &Request) -> Vec<Mode> {
+    let presume = |(bucket, asked): (&BucketEvidence, &Asked)| {
+        let mut modes = asked.clone().ok().flatten().into_iter().chain(WIDEST_FIRST);
+        modes.find(|mode| bucket.allow(*mode).is_ok()).unwrap_or(Mode::ReadWrite)
+    };
+    evidence.buckets.iter().zip(&request.modes).map(presume).collect()
+}
+
+/// As in Rook, an ObjectBucketClaim's key may set its own bucket's CORS and lifecycle rules.
+pub(crate) fn may_configure(record: &AccessRecordSpec, grant: &Grant, mode: Mode) -> bool {
+    mode == Mode::ReadWrite && is_own_claim(record, grant) && grant.backend.origin != Origin::Shared
+}
+
+/// Leave to make one key. Only [`authorize`] can make this, and a grant needs it.
+#[derive(Debug)]
+pub(crate) struct Authorization {
+    modes: Vec<Mode>,
+    refusal: Option<Problem>,
+}
+
+impl Authorization {
+    /// One for each bucket.
+    pub fn modes(&self) -> &[Mode] {
+        &self.modes
+    }
+
+    /// Why the key gets something else than was asked for.
+    pub fn refusal(&self) -> Option<&Problem> {
+        self.refusal.as_ref()
+    }
+
+    /// The same leave for modes that are no wider.
+    pub fn narrowed_to(self, modes: Vec<Mode>) -> Option<Self> {
+        let is_within =
+            modes.len() == self.modes.len() && self.modes.iter().zip(&modes).all(|(most, mode)| most.includes(*mode));
+        is_within.then_some(Self { modes, ..self })
+    }
+}
+
+/// What admins, the buckets' owners and our own record say. The access's tenant can write none of it.
+#[derive(Debug, Default)]
+pub(crate) struct Evidence {
+    pub buckets: Vec<BucketEvidence>,
+    /// The class is gone, or has an option that we don't know.
+    pub class_fault: Option<Problem>,
+    /// The accounts that count towards [`MAX_ACCOUNTS`], without the one that is being made.
+    pub accounts: usize,
+    /// The key is an earlier provisioner's.
+    pub is_inherited: bool,
+    /// The BucketDriver's name, and the modes that it can't give.
+    pub driver: String,
+    pub unsupported: Vec<Mode>,
+}
+
+#[derive(Debug)]
+pub(crate) struct BucketEvidence {
+    /// The class's limit, the bucket's own, and its owner's consent.
+    pub limits: Vec<Limit>,
+    /// The mode of the keys that the access has had.
+    pub granted: Option<Mode>,
+}
+
+impl Evidence {
+    fn require_support(&self, mode: Mode) -> Result<(), Problem> {
+        match feature_for(mode).filter(|_| self.unsupported.contains(&mode)) {
+            Some(feature) => Err(lacks_feature(&self.driver, feature, &format!("the mode {mode:?}"))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl BucketEvidence {
+    fn allow(&self, mode: Mode) -> Result<(), Problem> {
+        self.limits.iter().try_for_each(|limit| limit.allow(mode))
+    }
+}
+
+/// A mode by name, no preference, or something unreadable.
+pub(crate) type Asked = Result<Option<Mode>, Problem>;
+
+/// What the access's tenant asks for. It can ask for less than the evidence allows, and proves nothing.
+#[derive(Debug)]
+pub(crate) struct Request {
+    /// One for each bucket.
+    pub modes: Vec<Asked>,
+    /// The access has an option that we don't know.
+    pub fault: Option<Problem>,
+}
+
+impl Request {
+    /// `secrets` tells the buckets apart.
+    pub fn read<'a>(access: &Item, api: Api, secrets: impl Iterator<Item = &'a str>) -> Self {
+        let annotated = access.annotation(option::ACCESS_MODE).map(|value| options::mode(option::ACCESS_MODE, value));
+        let (annotated, spec) = (annotated.transpose(), adapter::of(api).access(access));
+        let asked = |secret: &str| {
+            let targets = &spec.as_ref().map_err(Problem::clone)?.targets;
+            let in_spec = targets.iter().find(|target| target.secret == secret).and_then(|target| target.mode);
+            match (in_spec, annotated.clone()?) {
+                (Some(one), Some(other)) if one != other => Err(Problem::invalid(format!(
+                    "{} contradicts accessMode in the spec. Remove it",
+                    option::ACCESS_MODE
+                ))),
+                (in_spec, annotated) => Ok(in_spec.or(annotated)),
+            }
+        };
+        Self { modes: secrets.map(asked).collect(), fault: options::check_annotations(access.key.kind(), access).err() }
+    }
+}
+
+fn too_many_keys() -> Problem {
+    let message = format!(
+        "{MAX_ACCOUNTS} keys are alive, so the next waits until one ends. Shorten {}",
+        option::ROTATION_OVERLAP
+    );
+    Problem::new(Reason::TooManyKeys, message)
+}

@@ -1,0 +1,50 @@
+//! What one party lets a key do: its class, its bucket, or the bucket's owner.
+
+use bucketwright_api::{Key, Strings, names::option, record::Mode};
+
+use crate::{decide::restriction::may_restrict, options, problem::Problem, reason::Reason};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Limit {
+    Unlimited,
+    /// With who says so.
+    AtMost(Mode, &'static str),
+    /// A class of COSI v1alpha2 lists the modes that it refuses.
+    Except(Vec<Mode>),
+    /// There may be a limit, and we can't read it. Keys that exist stay, and there are no new ones.
+    Unknown(Problem),
+}
+
+impl Limit {
+    /// The `access-mode` among a class's options.
+    pub fn of_options(class: &Key, options: &Strings, who: &'static str) -> Self {
+        if let Some(value) = options.get(option::ACCESS_MODE) {
+            return Self::read(value, who);
+        }
+        // An option that we don't know may be this one, misspelt.
+        let suspects = options.iter().filter(|(key, value)| may_restrict(key, value)).map(|(key, _)| key.as_str());
+        options::check_keys(class.kind(), class.name(), suspects).map_or_else(Self::Unknown, |()| Self::Unlimited)
+    }
+
+    pub fn read(value: &str, who: &'static str) -> Self {
+        options::mode(option::ACCESS_MODE, value).map_or_else(Self::Unknown, |mode| Self::AtMost(mode, who))
+    }
+
+    pub fn require_known(&self) -> Result<(), Problem> {
+        if let Self::Unknown(why) = self { Err(why.clone()) } else { Ok(()) }
+    }
+
+    /// Refuses a mode that is known to be too much.
+    pub fn allow(&self, mode: Mode) -> Result<(), Problem> {
+        let message = match self {
+            Self::AtMost(most, who) if !most.includes(mode) => {
+                format!("The mode {mode:?} is more than {who} allows. Ask for {most:?}")
+            }
+            Self::Except(modes) if modes.contains(&mode) => {
+                format!("The class disallows the mode {mode:?}. Ask for another")
+            }
+            _ => return Ok(()),
+        };
+        Err(Problem::new(Reason::ModeNotAllowed, message))
+    }
+}

@@ -1,0 +1,71 @@
+//! The entry point: one reconcile of one object.
+
+use std::sync::Arc;
+
+use bucketwright_api::{Api, Key, Kind};
+
+use crate::{
+    cache::{Cache, state::ApiState},
+    item::Item,
+    locks::Locks,
+    problem::Step,
+    reconcile::{
+        access::{
+            enforce::end_overdue_keys,
+            sync::{reconcile_access, reconcile_record},
+        },
+        bucket::unclaimed::reconcile_bucket,
+        claim::{accesses::SeparateAccesses, sync::reconcile_claim},
+        context::{Config, Context, Outcome, Shared},
+        dormant::{hold_off, retain_while_uninstalling},
+        obc::reconcile_obc,
+    },
+    time::ServerClock,
+    world::{Clock, Cluster},
+};
+
+/// One leader's work. What it remembers besides the cluster's objects only saves time, and may be lost at any moment.
+pub struct Lifecycle(Shared);
+
+impl Lifecycle {
+    pub fn new(config: Config, cache: Arc<Cache>, cluster: Arc<dyn Cluster>, clock: Arc<dyn Clock>) -> Self {
+        Self(Shared { config, cache, cluster, clock: ServerClock::new(clock), locks: Locks::default() })
+    }
+
+    /// Takes `key` as far as it can go now. The caller runs at most one reconcile per key at a time.
+    pub async fn reconcile(&self, key: &Key) -> Outcome {
+        let cx = Context::begin(&self.0, key);
+        let knows_time = cx.refresh_clock().await;
+        if let Some(item) = self.0.cache.get(key) {
+            let result = match knows_time {
+                Ok(()) => dispatch(&cx, item.clone()).await,
+                stopped => stopped,
+            };
+            cx.schedule_retry(&item, result);
+        }
+        cx.end()
+    }
+
+    /// The BucketDriver whose store `key` probably waits on, so that a queue can keep drivers apart.
+    pub fn driver_for(&self, key: &Key) -> Option<String> {
+        self.0.cache.likely_driver(key)
+    }
+}
+
+async fn dispatch(cx: &Context<'_>, item: Item) -> Step<()> {
+    let Some(api) = item.key.kind().api() else { return reconcile_record(cx, item).await };
+    match cx.api_state(api) {
+        ApiState::Unlisted => return Ok(()),
+        ApiState::Incomplete => return retain_while_uninstalling(cx, item, api).await,
+        ApiState::Contested(lease) => return hold_off(cx, &item, api, &lease).await,
+        ApiState::Whole => {}
+    }
+    let result = match item.key.kind() {
+        Kind::Claim(Api::Obc) => reconcile_obc(cx, item.clone()).await,
+        Kind::Claim(_) => return reconcile_claim(cx, item, api, &SeparateAccesses).await,
+        Kind::Access(_) => reconcile_access(cx, item.clone(), api).await,
+        Kind::Bucket(_) => return reconcile_bucket(cx, item, api).await,
+        _ => return Ok(()),
+    };
+    result.and(end_overdue_keys(cx, &item).await)
+}

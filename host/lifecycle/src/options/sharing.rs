@@ -1,0 +1,47 @@
+//! An owner's consent, and the claim that a consumer means.
+
+use bucketwright_api::{Meta, names::option::*, record::Mode};
+
+use crate::{
+    options::values::{list, mode, refuse},
+    problem::Problem,
+};
+
+fn consents(claim: &Meta) -> impl Iterator<Item = (&str, Result<Mode, Problem>)> {
+    list(claim.annotation(SHARE_WITH).unwrap_or_default()).map(|entry| match entry.split_once('=') {
+        Some((namespace, most)) => (namespace.trim(), mode(&format!("The mode of {namespace} in {SHARE_WITH}"), most)),
+        None => (entry, Err(refuse(SHARE_WITH, entry, "NAMESPACE=MODE pairs, such as reports=ReadOnly"))),
+    })
+}
+
+/// The most that a claim's owner lets `namespace` do. A malformed entry lets it do nothing, and spoils no other entry.
+pub(crate) fn consent(claim: &Meta, namespace: &str) -> Option<Mode> {
+    consents(claim).find(|(named, _)| *named == namespace)?.1.ok()
+}
+
+pub(crate) fn check_consents(claim: &Meta) -> Result<(), Problem> {
+    consents(claim).try_for_each(|(_, mode)| mode.map(drop))
+}
+
+/// The namespace and name of the claim that `access` means by `claim`: its own namespace's, unless it is shared.
+pub fn claim_meant<'a>(access: &'a Meta, claim: &'a str) -> (&'a str, &'a str) {
+    match access.annotation(SHARED_FROM).map(str::trim) {
+        Some(from) => from.split_once('/').unwrap_or((from, claim)),
+        None => (&access.namespace, claim),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_consent_grants_nothing_and_spoils_no_other() {
+        let annotations =
+            serde_json::json!({"annotations": {SHARE_WITH: "a=ReadOnly, b=Everything,\nc, d = ReadWrite"}});
+        let claim: Meta = serde_json::from_value(annotations).unwrap();
+        let granted = ["a", "b", "c", "d", "e"].map(|namespace| consent(&claim, namespace));
+        assert_eq!(granted, [Some(Mode::ReadOnly), None, None, Some(Mode::ReadWrite), None]);
+        assert!(check_consents(&claim).is_err());
+    }
+}

@@ -1,0 +1,214 @@
+//! Ending keys that may no longer live. This comes first in every reconcile of an access, and needs no write to
+//! anything of the tenant's. So neither a pause, a bad annotation nor an admission policy can keep a key alive.
+
+use std::time::Duration;
+
+use bucketwright_api::{
+    Key, Kind, Strings,
+    names::option,
+    record::{Account, Grant},
+};
+
+use crate::{
+    decide::{
+        authorize::{Authorization, authorize, keys_exceed, presumed_modes},
+        protection::refuse_if_held,
+        rotation::{has_key_to_end, retire_all, retire_overdue, scheduled_time},
+        validity::{GrantFacts, Validity, validity},
+    },
+    item::Item,
+    locks::LockGuard,
+    model::record::{Record, schedule_of, set_modes},
+    options,
+    problem::{Problem, Step, Stop},
+    reason::Reason,
+    reconcile::{
+        access::{
+            evidence::{gather, sources},
+            record::{grant_unknown_until, record_of},
+            restore::follow_store,
+            revoke::{save_and_revoke_due, withdraw},
+        },
+        context::Context,
+        lookup::{bucket_of, claim_of, find_class, may_close},
+    },
+    store::calls::Store,
+    time::later,
+};
+
+/// How long a write to the tenant's objects must fail before we go on without it, so that a brief fault changes nothing.
+const LEAST_GRACE: Duration = Duration::from_secs(10);
+
+/// The keys that are left may stay.
+pub(crate) struct Enforced {
+    pub store: Step<Store>,
+    /// How revoking the accounts that were due went.
+    pub revoked: Step<()>,
+    /// What a new key could do now.
+    pub authorized: Result<Authorization, Problem>,
+}
+
+/// Locks the buckets of an access's record, if it has one that we serve.
+pub(crate) async fn lock_record<'a>(cx: &Context<'a>, record: &Record) -> Step<LockGuard<'a>> {
+    cx.driver_named(&record.spec.home.driver)?;
+    Ok(cx.lock(record.bucket_names()).await)
+}
+
+/// For a reconcile that has other things to do before it comes to the keys.
+pub(crate) async fn enforce_alone(cx: &Context<'_>, access: &Item) -> Step<()> {
+    let Some(mut record) = record_of(cx, access)? else { return Ok(()) };
+    let _lock = lock_record(cx, &record).await?;
+    enforce(cx, access, &mut record).await?.revoked
+}
+
+/// Stops if the access has lost all of its keys, and says why.
+pub(crate) async fn enforce(cx: &Context<'_>, access: &Item, record: &mut Record) -> Step<Enforced> {
+    let ended = match confirmed_validity(cx, record).await? {
+        Validity::Valid if record.item.is_deleting() => Some(revoked()),
+        Validity::Valid => None,
+        Validity::Withdrawn(problem) => Some(problem),
+        Validity::ClaimDeleted if access.is_deleting() => Some(revoked()),
+        Validity::ClaimDeleted => return delete_with_claim(cx, access, record).await.and(Err(Stop::Wait)),
+    };
+    if let Some(problem) = ended {
+        withdraw(cx, record, &[]).await?;
+        return Err(problem.into());
+    }
+
+    let store = cx.store_at(&record.spec.home);
+    follow_buckets(cx, record)?;
+    follow_class(cx, access, record, store.as_ref().ok());
+    note_if_overdue(cx, access, record);
+    let facts = |access: &Item, record: &Record| gather(cx, access, &record.spec, store.as_ref().ok(), true);
+    let (evidence, request) = facts(access, record);
+    let must_end = keys_exceed(&evidence, &request) && has_key_to_end(&record.spec.accounts, cx.now());
+    let mut authorized = authorize(&evidence, &request);
+
+    let Ok(serving) = &store else {
+        cx.remember(access, |memory| memory.overdue_since = None);
+        let is_due = |account: &Account| account.revoke_at.is_some_and(|time| cx.is_due(time));
+        let revoked =
+            if must_end || record.spec.accounts.iter().any(is_due) { store.clone().map(drop) } else { Ok(()) };
+        return Ok(Enforced { store, revoked, authorized });
+    };
+    follow_store(cx, serving, record);
+    if must_end {
+        for key in sources(cx, record) {
+            cx.get_live(&key).await?;
+        }
+        let (evidence, request) = facts(&cx.get_again(access).unwrap_or_else(|| access.clone()), record);
+        if !keys_exceed(&evidence, &request) {
+            return Err(Stop::Again);
+        }
+        let unknown_until = grant_unknown_until(cx, serving, record);
+        retire_all(&mut record.spec.accounts, cx.now(), unknown_until);
+        authorized = authorize(&evidence, &request);
+    }
+    let revoked = save_and_revoke_due(cx, serving, record).await?;
+    Ok(Enforced { store, revoked, authorized })
+}
+
+pub(crate) fn revoked() -> Problem {
+    Problem::waiting(Reason::Revoked, "Its keys were revoked, and new ones are on their way")
+}
+
+/// Its deletion ends its keys. A tenant can make that fail, and then they end without it.
+async fn delete_with_claim(cx: &Context<'_>, access: &Item, record: &mut Record) -> Step<()> {
+    let Err(stop) = cx.delete(&mut access.clone()).await else { return Ok(()) };
+    let now = cx.now();
+    if cx.is_due(later(cx.remember(access, |memory| *memory.deleting_since.get_or_insert(now)), LEAST_GRACE)) {
+        withdraw(cx, record, &[]).await?;
+    }
+    Err(stop)
+}
+
+/// Only what the API server confirms ends a key. The cache may lag, or be from before a restore of etcd.
+async fn confirmed_validity(cx: &Context<'_>, record: &Record) -> Step<Validity> {
+    let api = record.spec.api;
+    for grant in &record.spec.grants {
+        if validity_of(cx, record, grant)? == Validity::Valid {
+            continue;
+        }
+        cx.get_live(&grant.claim.key(Kind::Claim(api))).await?;
+        cx.get_live(&Key::global(Kind::Bucket(api), &grant.bucket)).await?;
+        let validity = validity_of(cx, record, grant)?;
+        cx.confirm_installed(Kind::Claim(api)).await?;
+        return if validity == Validity::Valid { Err(Stop::Again) } else { Ok(validity) };
+    }
+    Ok(Validity::Valid)
+}
+
+fn validity_of(cx: &Context<'_>, record: &Record, grant: &Grant) -> Result<Validity, Problem> {
+    let (api, bucket) = (record.spec.api, bucket_of(cx, record.spec.api, grant)?);
+    let claim = claim_of(cx, api, grant, bucket.as_ref());
+    let is_closing = |claim: &Item| {
+        claim.is_deleting()
+            && bucket.as_ref().map_or(refuse_if_held(claim).is_ok(), |bucket| may_close(cx, claim, bucket).is_ok())
+    };
+    let is_claim_closing = claim.as_ref().is_some_and(is_closing);
+    Ok(validity(&GrantFacts {
+        record: &record.spec,
+        grant,
+        bucket: bucket.as_ref(),
+        claim: claim.as_ref(),
+        is_claim_closing,
+    }))
+}
+
+/// Copies what a restore or a takeover has changed on the Buckets.
+fn follow_buckets(cx: &Context<'_>, record: &mut Record) -> Result<(), Problem> {
+    for grant in &mut record.spec.grants {
+        if let Some(bucket) = bucket_of(cx, record.spec.api, grant)? {
+            (grant.claim, grant.backend) = (bucket.record.claim.unwrap_or_default(), bucket.record.backend);
+        }
+    }
+    Ok(())
+}
+
+/// Copies the class's options, for when it is gone.
+fn follow_class(cx: &Context<'_>, access: &Item, record: &mut Record, store: Option<&Store>) {
+    let Ok(class) = find_class(cx, &record.class_key()) else { return };
+    let has_limit =
+        |options: &Strings| options.get(option::ACCESS_MODE).is_some_and(|mode| options::mode("", mode).is_ok());
+    // An admin's first word on an inherited key says what it could do all along, and is no narrowing.
+    if has_limit(&class.options) && !has_limit(&record.spec.options) {
+        let (evidence, request) = gather(cx, access, &record.spec, store, true);
+        if evidence.is_inherited {
+            set_modes(&mut record.spec, &presumed_modes(&evidence, &request));
+        }
+    }
+    record.spec.options = class.options;
+}
+
+fn overdue_grace(cx: &Context<'_>, record: &Record) -> Option<Duration> {
+    let schedule = schedule_of(record).ok()?;
+    let is_overdue = cx.is_due(scheduled_time(&record.spec.accounts, schedule.every?)?);
+    is_overdue.then_some(schedule.overlap.max(LEAST_GRACE))
+}
+
+/// The tenant is taken to be at fault unless the reconcile goes on to find another cause.
+fn note_if_overdue(cx: &Context<'_>, access: &Item, record: &Record) {
+    let (is_overdue, now) = (overdue_grace(cx, record).is_some(), cx.now());
+    cx.remember(access, |memory| memory.overdue_since = memory.overdue_since.or(Some(now)).filter(|_| is_overdue));
+}
+
+/// Ends a key when it would have ended had its tenant not blocked the scheduled rotation. This comes last in a reconcile.
+pub(crate) async fn end_overdue_keys(cx: &Context<'_>, access: &Item) -> Step<()> {
+    let Some(since) = cx.remember(access, |memory| memory.overdue_since) else { return Ok(()) };
+    let Some(mut record) = record_of(cx, access)?.filter(|record| !record.item.is_deleting()) else { return Ok(()) };
+    if !overdue_grace(cx, &record).is_some_and(|grace| cx.is_due(later(since, grace))) {
+        return Ok(());
+    }
+    let _lock = lock_record(cx, &record).await?;
+    let store = cx.store_at(&record.spec.home)?;
+    // A key that admins don't let us replace is kept.
+    let (evidence, _) = gather(cx, access, &record.spec, Some(&store), true);
+    if evidence.buckets.iter().flat_map(|bucket| &bucket.limits).any(|limit| limit.require_known().is_err()) {
+        return Ok(());
+    }
+    tracing::warn!("its scheduled rotation has been blocked for a whole overlap, so the old key ends with no new one");
+    let unknown_until = grant_unknown_until(cx, &store, &record);
+    retire_overdue(&mut record.spec.accounts, cx.now(), unknown_until);
+    cx.remember(access, |memory| memory.overdue_since = None);
+    save_and_revoke_due(cx, &store, &mut record).await?
+}

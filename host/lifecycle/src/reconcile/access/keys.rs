@@ -1,0 +1,293 @@
+//! Issuing, replacing and rotating keys, by the steps that `decide::rotation` gives.
+
+use bucketwright_api::{
+    names::option,
+    record::{AccessRecordSpec, Stage},
+};
+use bucketwright_driver::{Error, ErrorKind, Title};
+
+use crate::{
+    decide::{
+        authorize::{Authorization, authorize},
+        rotation::{Cause, GrantState, Keys, Next, has_key_to_end, has_stray_account, make_way, next_step, promote},
+    },
+    item::Item,
+    memory::{GrantProgress, Operation},
+    model::{
+        bucket::bucket_request,
+        record::{Record, modes_of, schedule_of, set_modes},
+    },
+    naming,
+    options::{self, policies::Schedule},
+    problem::{Problem, Step, Stop},
+    reason::Reason,
+    reconcile::{
+        access::{
+            dependants::{Dependants, is_published, read_dependants},
+            enforce::Enforced,
+            evidence::gather,
+            publish::{are_dependants_settled, refresh_dependants, write_dependants},
+            record::{add_account, grant_progress, save, set_grant_progress},
+            restore::absorb_restored,
+            revoke::save_and_revoke_due,
+        },
+        bucket::ownership::verify_ownership,
+        context::Context,
+    },
+    secret::{content::has_key, fallback::Shapes},
+    store::calls::Store,
+    time::later,
+};
+
+/// All the work on an access whose keys may stay.
+pub(crate) async fn sync_keys(
+    cx: &Context<'_>,
+    access: &Item,
+    record: &mut Record,
+    dependants: &mut Dependants,
+    enforced: Enforced,
+) -> Step<()> {
+    let Enforced { store, revoked, authorized } = enforced;
+    let is_wider = authorized.as_ref().is_ok_and(|authorization| authorization.modes() != modes_of(&record.spec));
+    let store = match store {
+        // A driver that is down says so itself. An access that needs nothing of it stays as it is.
+        Err(Stop::Problem(_)) if revoked.is_ok() && is_at_rest(cx, access, record) => return Ok(()),
+        other => other?,
+    };
+    let mut rotator = Rotator { cx, store: &store, access, record, dependants, revoked };
+    let result = rotator.run(is_wider).await;
+    if result.as_ref().is_err_and(is_beyond_the_tenant) {
+        cx.remember(access, |memory| memory.overdue_since = None);
+    }
+    result.and(rotator.revoked)?;
+    match authorized {
+        Ok(authorization) => authorization.refusal().cloned().map_or(Ok(()), Err)?,
+        // These matter only when a key is needed, and the rotation has then said so.
+        Err(problem) if problem.is(Reason::TooManyKeys) || problem.is(Reason::BucketLost) => {}
+        Err(problem) => return Err(problem.into()),
+    }
+    schedule_of(record)?;
+    Ok(options::check_annotations(access.key.kind(), access)?)
+}
+
+fn is_at_rest(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
+    let keys = observe(cx, access, record, is_published(cx, record), false);
+    let Next::Rest { until } = next_step(&keys, cx.now()) else { return false };
+    until.inspect(|time| cx.wake_at(*time));
+    true
+}
+
+/// A tenant can fail the writes in its namespace, take a Secret's name, and use up its keys.
+fn is_beyond_the_tenant(stop: &Stop) -> bool {
+    !matches!(stop, Stop::Again)
+        && ![Reason::ApiError, Reason::SecretInUse, Reason::TooManyKeys].into_iter().any(|it| stop.is(it))
+}
+
+fn observe<'r>(cx: &Context<'_>, access: &Item, record: &'r Record, is_in_secret: bool, is_wider: bool) -> Keys<'r> {
+    // While the class can't be read nobody knows how long the old key must last, so only one that expires is replaced.
+    let schedule = schedule_of(record).ok();
+    let is_requested = rotation_request(access).is_some_and(|request| request != record.spec.rotation_request);
+    Keys {
+        accounts: &record.spec.accounts,
+        grant: match grant_progress(cx, record) {
+            Some(GrantProgress::Unsent) => GrantState::Unsent,
+            Some(GrantProgress::Answered(_)) => GrantState::Answered,
+            Some(GrantProgress::Published) => GrantState::Published,
+            None => GrantState::OutcomeUnknown,
+        },
+        is_in_secret,
+        is_change_wanted: schedule.is_some() && (is_requested || is_wider),
+        rotate_every: schedule.and_then(|schedule| schedule.every),
+    }
+}
+
+struct Rotator<'r, 'a> {
+    cx: &'r Context<'a>,
+    store: &'r Store,
+    access: &'r Item,
+    record: &'r mut Record,
+    dependants: &'r mut Dependants,
+    revoked: Step<()>,
+}
+
+impl Rotator<'_, '_> {
+    async fn run(&mut self, is_wider: bool) -> Step<()> {
+        let (cx, store, access) = (self.cx, self.store, self.access);
+        absorb_restored(cx, store, self.record).await?;
+        let shapes = Shapes::read(&self.record.spec.options, access);
+        loop {
+            let is_in_secret = self.is_in_secret(&shapes).await?;
+            match next_step(&observe(cx, access, self.record, is_in_secret, is_wider), cx.now()) {
+                Next::Begin(Cause::Rotation) if let Err(refused) = self.authorize() => {
+                    return self.refresh(&shapes).await.and(Err(refused.into()));
+                }
+                Next::Begin(cause) => self.begin(cause).await?,
+                Next::Grant => self.grant(&shapes).await?,
+                Next::Publish => return self.publish(&shapes).await,
+                Next::Promote => return self.promote().await.and(Err(Stop::Again)),
+                Next::Rest { until } => {
+                    until.inspect(|time| cx.wake_at(*time));
+                    return self.refresh(&shapes).await;
+                }
+            }
+        }
+    }
+
+    /// It reads the Secrets only if their cached metadata leaves a doubt.
+    async fn is_in_secret(&mut self, shapes: &Shapes) -> Step<bool> {
+        let (cx, record) = (self.cx, &*self.record);
+        let Some(account) = record.pending().or(record.current()) else { return Ok(false) };
+        let is_settled = match shapes.wanted() {
+            _ if record.pending().is_some() => false,
+            Ok(shape) => are_dependants_settled(cx, self.store, record, self.dependants, shape),
+            Err(_) => is_published(cx, record),
+        };
+        Ok(is_settled
+            || read_dependants(cx, self.dependants, &record.spec)
+                .await?
+                .credentials_of(&record.spec, account)
+                .is_some())
+    }
+
+    fn authorize(&self) -> Result<Authorization, Problem> {
+        let (evidence, request) = gather(self.cx, self.access, &self.record.spec, Some(self.store), true);
+        authorize(&evidence, &request)
+    }
+
+    async fn begin(&mut self, cause: Cause) -> Step<()> {
+        let (authorization, now) = (self.authorize()?, self.cx.now());
+        let spec = &mut self.record.spec;
+        // The record's modes are the most that any of its keys can do, so they narrow only once those have ended.
+        let is_narrower = spec.grants.iter().zip(authorization.modes()).any(|(grant, mode)| !mode.includes(grant.mode));
+        if is_narrower && has_key_to_end(&spec.accounts, now) {
+            return Err(Stop::Again);
+        }
+        make_way(&mut spec.accounts, cause, now, self.store.outcome_unknown_until(now));
+        if let Some(request) = rotation_request(self.access).filter(|_| cause == Cause::Rotation) {
+            spec.rotation_request = request;
+        }
+        set_modes(spec, authorization.modes());
+        add_account(self.cx, spec, Stage::Issuing);
+        self.revoked = save_and_revoke_due(self.cx, self.store, self.record).await?;
+        Ok(())
+    }
+
+    /// A grant that has been answered is never made again.
+    async fn grant(&mut self, shapes: &Shapes) -> Step<()> {
+        let (cx, store) = (self.cx, self.store);
+        if has_stray_account(&self.record.spec.accounts) {
+            self.revoked.clone()?;
+        }
+        shapes.check_class()?;
+        let account = self.record.pending().cloned().ok_or(Stop::Again)?;
+        // A bucket may have become another's since it was last looked at, unless that was for this new record.
+        if !self.record.is_new || account.stage != Stage::First {
+            read_details(cx, store, self.access, &mut self.record.spec).await?;
+        }
+        // Asked again, with no wait between the answer and the call.
+        let (mut evidence, request) = gather(cx, self.access, &self.record.spec, Some(store), true);
+        evidence.accounts = evidence.accounts.saturating_sub(1);
+        let authorization =
+            authorize(&evidence, &request)?.narrowed_to(modes_of(&self.record.spec)).ok_or(Stop::Again)?;
+
+        let (record, spec) = (&*self.record, &self.record.spec);
+        let who = cx.requester(spec.api.access(), &spec.access);
+        let grant = async {
+            let credentials = store.grant(&who, authorization, spec, &account).await?;
+            if spec.terms.service_account.is_none() && !has_key(&spec.terms.protocol, &credentials.secrets) {
+                let message = format!("the driver returned no {} key. Its vendor must mend it", spec.terms.protocol);
+                return Err(Error::new(ErrorKind::NeedsChange, "NoCredentials", message));
+            }
+            Ok(credentials)
+        };
+        set_grant_progress(cx, record, None);
+        match cx.call(store, &record.item, (Operation::Grant, ""), grant).await {
+            Ok(credentials) => {
+                tracing::info!(account = account.name, "granted access");
+                set_grant_progress(cx, record, Some(GrantProgress::Answered(Box::new(credentials))));
+                // Memory goes with the record, which may have been removed meanwhile.
+                grant_progress(cx, record).map(drop).ok_or(Stop::Again)
+            }
+            Err(failed) if failed.error.may_land => {
+                let late = (account.name, store.outcome_unknown_until(cx.now()));
+                cx.remember(&record.item, |memory| memory.late_grant = Some(late));
+                Err(failed.into())
+            }
+            Err(failed) => {
+                set_grant_progress(cx, record, Some(GrantProgress::Unsent));
+                Err(failed.into())
+            }
+        }
+    }
+
+    async fn publish(&mut self, shapes: &Shapes) -> Step<()> {
+        let (cx, record) = (self.cx, &mut *self.record);
+        let answer = grant_progress(cx, record);
+        let account = record.pending_mut().ok_or(Stop::Again)?;
+        let credentials = if let Some(GrantProgress::Answered(answer)) = answer {
+            // What revoking or renewing will need. Most drivers give nothing, which costs no write.
+            account.id = Some(answer.id).filter(|id| *id != account.name && !id.is_empty());
+            (account.state, account.expires_at) = (answer.state, answer.expires_at);
+            Some(answer.secrets)
+        } else {
+            None
+        };
+        let account = account.clone();
+        save(cx, record).await?;
+        self.follow_config().await?;
+        let spec = &self.record.spec;
+        let published = read_dependants(cx, self.dependants, spec).await?.credentials_of(spec, &account);
+        let credentials = credentials.or(published).ok_or(Stop::Again)?;
+        let fault = write_dependants(cx, self.store, spec, self.dependants, shapes, (&account, &credentials)).await?;
+        set_grant_progress(cx, self.record, Some(GrantProgress::Published));
+        self.promote().await?;
+        Ok(fault.map_or(Ok(()), Err)?)
+    }
+
+    async fn promote(&mut self) -> Step<()> {
+        let (now, overlap) =
+            (self.cx.now(), schedule_of(self.record).map_or(Schedule::CAUTIOUS_OVERLAP, |it| it.overlap));
+        self.cx.remember(self.access, |memory| memory.overdue_since = None);
+        self.record.promote_first();
+        promote(&mut self.record.spec.accounts, now, later(now, overlap));
+        save(self.cx, self.record).await
+    }
+
+    async fn refresh(&mut self, shapes: &Shapes) -> Step<()> {
+        self.follow_config().await?;
+        refresh_dependants(self.cx, self.store, self.record, self.dependants, shapes).await
+    }
+
+    /// A new config may give applications another address.
+    async fn follow_config(&mut self) -> Step<()> {
+        if self.record.spec.config_digest != self.store.config_digest() {
+            read_details(self.cx, self.store, self.access, &mut self.record.spec).await?;
+        }
+        save(self.cx, self.record).await
+    }
+}
+
+/// Reads each bucket's connection details, which also proves that it is there and still ours.
+pub(crate) async fn read_details(
+    cx: &Context<'_>,
+    store: &Store,
+    item: &Item,
+    spec: &mut AccessRecordSpec,
+) -> Step<()> {
+    let who = cx.requester(item.key.kind(), &spec.access);
+    for grant in &mut spec.grants {
+        let request = bucket_request(&grant.backend, Title::Marked);
+        let look =
+            async { verify_ownership(store.get_bucket(&who, &request).await?, &request.name, grant.backend.origin) };
+        let mut details = cx.call(store, item, (Operation::Get, &request.name), look).await?.details;
+        details.retain(|key, _| key.starts_with(&spec.terms.protocol));
+        grant.details = details;
+    }
+    spec.config_digest = store.config_digest();
+    Ok(())
+}
+
+/// A digest, so that a record stays small whatever the annotation holds.
+pub(crate) fn rotation_request(access: &Item) -> Option<String> {
+    access.annotation(option::ROTATE).map(|value| naming::digest(&value))
+}

@@ -1,0 +1,132 @@
+//! Reading and writing AccessRecords, and what this process remembers of their grants.
+
+use bucketwright_api::{
+    Api, Key, Kind, Strings,
+    names::{self, stored},
+    record::{self, AccessRecordSpec, Grant, Reference, Stage, Terms},
+};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::{
+    adapter,
+    decide::rotation::new_account,
+    item::Item,
+    json::{keep_unknown, merge_patch},
+    memory::GrantProgress,
+    model::record::Record,
+    naming,
+    problem::{Problem, Step},
+    reconcile::context::Context,
+    store::calls::Store,
+};
+
+pub(crate) fn record_of(cx: &Context<'_>, access: &Item) -> Result<Option<Record>, Problem> {
+    let Some(item) = cx.get(&Record::key_for(access)) else { return Ok(None) };
+    let mut record = Record::read(item)?;
+    let was_granted = || adapter::of(record.spec.api).access(access).is_ok_and(|access| access.was_granted);
+    if record.pending().is_some_and(|account| account.stage == Stage::First) && was_granted() {
+        record.promote_first();
+    }
+    recognise_first(cx, &mut record);
+    Ok(Some(record))
+}
+
+/// The first account is not written a second time just to say that it was published, which saves a write for
+/// every access. Its Secret, the access's status and our memory each say so.
+pub(crate) fn recognise_first(cx: &Context<'_>, record: &mut Record) {
+    let Some(first) = record.pending().filter(|account| account.stage == Stage::First) else { return };
+    let holds_it = |grant: &Grant| {
+        let secret = cx.get(&Key::new(Kind::Secret, &record.spec.access.namespace, &grant.secret));
+        secret.is_some_and(|secret| secret.annotation(stored::ACCOUNT) == Some(&first.name))
+    };
+    if matches!(grant_progress(cx, record), Some(GrantProgress::Published)) || record.spec.grants.iter().any(holds_it) {
+        record.promote_first();
+    }
+}
+
+/// What this process knows of the newest account's grant.
+pub(crate) fn grant_progress(cx: &Context<'_>, record: &Record) -> Option<GrantProgress> {
+    let known = cx.remember(&record.item, |memory| memory.grant.clone());
+    known.filter(|(generation, _)| *generation == record.spec.generation).map(|(_, progress)| progress)
+}
+
+pub(crate) fn set_grant_progress(cx: &Context<'_>, record: &Record, progress: Option<GrantProgress>) {
+    cx.remember(&record.item, |memory| memory.grant = progress.map(|progress| (record.spec.generation, progress)));
+}
+
+/// Until when a grant of the pending account may still take effect, if we don't know its outcome.
+pub(crate) fn grant_unknown_until(cx: &Context<'_>, store: &Store, record: &Record) -> Option<Timestamp> {
+    grant_progress(cx, record).is_none().then(|| store.outcome_unknown_until(cx.now()))
+}
+
+pub(crate) fn add_account(cx: &Context<'_>, spec: &mut AccessRecordSpec, stage: Stage) {
+    spec.generation = spec.generation.saturating_add(1);
+    let name = naming::account_name(&spec.access.uid, spec.generation, cx.random());
+    spec.accounts.push(new_account(name, stage, cx.now()));
+}
+
+pub(crate) fn blank_record(
+    cx: &Context<'_>,
+    item: &Item,
+    api: Api,
+    store: &Store,
+    terms: Terms,
+    grants: Vec<Grant>,
+    options: Strings,
+) -> AccessRecordSpec {
+    AccessRecordSpec {
+        version: record::VERSION,
+        api,
+        home: store.home(cx.cluster_uid()),
+        access: Reference::to(item),
+        recorded_at: cx.now(),
+        terms,
+        grants,
+        options,
+        config_digest: String::new(),
+        generation: 0,
+        rotation_request: String::new(),
+        accounts: Vec::new(),
+    }
+}
+
+pub(crate) async fn create_record(cx: &Context<'_>, access: &Item, spec: AccessRecordSpec) -> Step<Record> {
+    let object = json!({"metadata": {"finalizers": [names::FINALIZER]}, "spec": spec});
+    cx.remember(access, |memory| memory.is_revoked = false);
+    let item = cx.create(&Record::key_for(access), object).await?;
+    let record = Record { item, saved: spec.clone(), spec, is_new: true, is_confirmed: true };
+    if record.pending().is_some() {
+        set_grant_progress(cx, &record, Some(GrantProgress::Unsent));
+    }
+    Ok(record)
+}
+
+/// Stores the working copy, unless it is unchanged. It also puts back a finalizer that was stripped.
+pub(crate) async fn save(cx: &Context<'_>, record: &mut Record) -> Step<()> {
+    save_with_accounts_of(cx, record, None).await
+}
+
+/// Fields that a newer controller added are kept, also on accounts that were moved here from `donor`.
+pub(crate) async fn save_with_accounts_of(cx: &Context<'_>, record: &mut Record, donor: Option<&Record>) -> Step<()> {
+    cx.add_finalizer(&mut record.item, names::FINALIZER, &[], json!({})).await?;
+    if record.spec == record.saved {
+        return Ok(());
+    }
+    let (stored, mut new) = (record.stored_json(), json!(record.spec));
+    keep_unknown(&mut new, &stored, &json!(record.saved));
+    if let Some(donor) = donor {
+        keep_unknown(&mut new["accounts"], &donor.stored_json()["accounts"], &json!(donor.saved.accounts));
+    }
+    cx.patch(&mut record.item, json!({"spec": merge_patch(&stored, &new)})).await?;
+    if record.spec.generation != record.saved.generation {
+        set_grant_progress(cx, record, Some(GrantProgress::Unsent));
+    }
+    (record.saved, record.is_confirmed) = (record.spec.clone(), true);
+    Ok(())
+}
+
+/// Gives the access its finalizer, and the hint that says which controller should look at it.
+pub(crate) async fn mark_access(cx: &Context<'_>, item: &mut Item, api: Api, driver: &str) -> Step<()> {
+    cx.add_finalizer(item, adapter::of(api).rules().access_finalizer, &[(stored::DRIVER, driver)], json!({})).await
+}

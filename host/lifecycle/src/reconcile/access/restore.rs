@@ -1,0 +1,84 @@
+//! Accounts from before a restore, in this cluster or from another.
+
+use std::{mem, time::Duration};
+
+use bucketwright_api::{
+    Key, Kind,
+    record::{AccessRecordSpec, Stage},
+};
+
+use crate::{
+    cache::index::Topic,
+    model::record::Record,
+    problem::Step,
+    reconcile::{
+        access::record::{save, save_with_accounts_of},
+        context::Context,
+    },
+    store::calls::Store,
+    time::later,
+};
+
+/// How long the keys of a restored record stay alive, waiting for their access to be restored too.
+const RESTORE_GRACE: Duration = Duration::from_secs(3600);
+
+/// Notes in the working copy which accounts are another cluster's, and what an admin has confirmed since.
+pub(crate) fn follow_store(cx: &Context<'_>, store: &Store, record: &mut Record) {
+    let home = store.home(cx.cluster_uid());
+    let is_taken_over = store.is_taken_over_by(cx.cluster_uid());
+    for account in &mut record.spec.accounts {
+        let maker = account.inherited_from.take().unwrap_or_else(|| record.spec.home.cluster.clone());
+        account.inherited_from = Some(maker).filter(|maker| *maker != home.cluster && !is_taken_over);
+    }
+    record.spec.home = home;
+}
+
+/// A restored access has a new UID, and so a new record and a new key: the old one may have been revoked since the
+/// backup. Pods may hold it all the same, so the accounts of its restored record are moved here and kept alive.
+pub(crate) async fn absorb_restored(cx: &Context<'_>, store: &Store, record: &mut Record) -> Step<()> {
+    let rights = |spec: &AccessRecordSpec| -> Vec<_> {
+        spec.grants.iter().map(|grant| (grant.backend.name.clone(), grant.mode)).collect()
+    };
+    for item in cx.find(Topic::RecordsOfAccess(&record.access_key())) {
+        if item.uid == record.item.uid || item.is_deleting() {
+            continue;
+        }
+        let Ok(mut old) = Record::read(item) else { continue };
+        let is_restored = old.was_restored() || old.spec.home.cluster != cx.cluster_uid();
+        let is_same = old.access_key() == record.access_key() && rights(&old.spec) == rights(&record.spec);
+        if !is_restored || !is_same || old.spec.home.driver != store.name() || cx.store_at(&old.spec.home).is_err() {
+            continue;
+        }
+        // Our cache of accesses may be the stale one, and the other record the successor's.
+        cx.confirm_gone(&old.access_key(), &old.spec.access.uid).await?;
+        follow_store(cx, store, &mut old);
+        for mut account in mem::take(&mut old.spec.accounts).into_iter().rev() {
+            if account.stage != Stage::Retiring {
+                account.stage = Stage::Held;
+            }
+            if record.spec.accounts.iter().all(|own| own.name != account.name) {
+                record.spec.accounts.insert(0, account);
+            }
+        }
+        save_with_accounts_of(cx, record, Some(&old)).await?;
+        save(cx, &mut old).await?;
+    }
+    Ok(())
+}
+
+/// Whether a record without an access is part of a restore, here or of another cluster.
+pub(crate) fn awaits_restore(cx: &Context<'_>, record: &Record) -> bool {
+    if record.spec.home.cluster != cx.cluster_uid()
+        && !cx.store_at(&record.spec.home).is_ok_and(|store| store.is_taken_over_by(cx.cluster_uid()))
+    {
+        return true;
+    }
+    let is_in_the_way = record.spec.grants.iter().any(|grant| {
+        let bucket = Key::global(Kind::Bucket(record.spec.api), &grant.bucket);
+        [bucket, grant.claim.key(Kind::Claim(record.spec.api))]
+            .iter()
+            .any(|key| cx.get(key).is_some_and(|item| item.is_deleting()))
+    });
+    let restored_at = record.item.creation_timestamp.filter(|_| record.was_restored());
+    !is_in_the_way && restored_at.is_some_and(|time| !cx.is_due(later(time, RESTORE_GRACE)))
+}

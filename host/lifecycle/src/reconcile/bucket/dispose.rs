@@ -1,0 +1,169 @@
+//! Carrying out the decision on a Bucket whose deletion was asked for: its data is kept, or it is destroyed.
+
+use std::time::Duration;
+
+use bucketwright_api::{
+    Kind,
+    names::{admin, option},
+    record::{Origin, Trouble},
+};
+use bucketwright_driver::{Deletion, ErrorKind, Presence, Title};
+use jiff::Timestamp;
+
+use crate::{
+    adapter::{self, Phase},
+    decide::{
+        protection::refuse_if_held,
+        purge::{Purge, Refusal, authorize_purge},
+    },
+    memory::Operation,
+    model::bucket::Bucket,
+    problem::{Problem, Step, Stop},
+    reason::Reason,
+    reconcile::{
+        bucket::{
+            locked::{Locked, report_bucket},
+            ownership::follow_driver,
+            purge_facts::{Live, purge_facts},
+            record::{request_for, requester_for, update_record},
+            unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
+            upstream_account::revoke_upstream_account,
+        },
+        context::Context,
+        lookup::present_options,
+        report::{FAILED_DELETE, finalize, has_warning},
+    },
+    store::calls::Store,
+};
+
+/// For a Bucket whose claim was deleted. It shows on the Bucket why its deletion is stuck.
+pub(crate) async fn dispose_after_claim(cx: &Context<'_>, locked: &mut Locked<'_>) -> Step<()> {
+    let bucket = &mut locked.bucket;
+    let options = present_options(cx, bucket);
+    update_record(cx, bucket, |record| record.options = options).await?;
+    if let Some(annotation) = adapter::of(bucket.api).rules().claim_deleted_annotation {
+        cx.annotate(&mut bucket.item, annotation, Some("")).await?;
+    }
+    let result = dispose(cx, bucket).await;
+    if result.is_err() && bucket.item.is_deleting() {
+        report_bucket(cx, locked, Phase::Deleting, &result).await?;
+    }
+    result
+}
+
+/// Goes on once the Bucket is gone or released.
+pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
+    let finalizers = adapter::of(bucket.api).rules().bucket_finalizers;
+    if bucket.item.is_deleting() && cx.remember(&bucket.item, |memory| memory.bucket.is_deleted) {
+        return finalize(cx, &mut bucket.item, finalizers).await;
+    }
+    refuse_if_held(&bucket.item)?;
+    follow_driver(cx, bucket).await?;
+    let live = Live::read(cx, bucket).await?;
+    let mut decision = authorize_purge(&purge_facts(cx, bucket, &live));
+    if let Err(Refusal::DeleteObject) = decision {
+        // The precondition on its version makes sure that nothing has changed since it was read.
+        if cx.delete(&mut bucket.item).await? {
+            return Ok(());
+        }
+        decision = authorize_purge(&purge_facts(cx, bucket, &live));
+    }
+    if matches!(decision, Ok(_) | Err(Refusal::Leave(_))) && revoke_upstream_account(cx, bucket).await? {
+        return Err(Stop::Again);
+    }
+    match decision {
+        Ok(purge) => delete_from_store(cx, bucket, &purge, live.has_claim()).await?,
+        Err(Refusal::Leave(why)) => {
+            tracing::warn!(bucket = bucket.record.backend.name, "left the bucket on its store: {why}")
+        }
+        Err(Refusal::Release { delete_at }) => return release(cx, bucket, delete_at).await,
+        Err(Refusal::DeleteObject) => return Err(Stop::Again),
+        // A failure that shows is still the reason, and every restart would otherwise hide it for a while.
+        Err(Refusal::Hold(stop))
+            if stop.is(Reason::WaitingForStore) && has_warning(cx, &bucket.item, FAILED_DELETE) =>
+        {
+            return Err(Stop::Wait);
+        }
+        Err(Refusal::Hold(stop)) => return Err(stop),
+    }
+    finalize(cx, &mut bucket.item, finalizers).await
+}
+
+/// The Bucket stays as the record of the data. Its own reconcile reports that, and ends the undo window.
+async fn release(cx: &Context<'_>, bucket: &mut Bucket, delete_at: Option<Timestamp>) -> Step<()> {
+    if bucket.is_released() {
+        return Ok(());
+    }
+    let (now, was_made, unknown_until) = (cx.now(), bucket.is_provisioned(), outcome_unknown_until(cx, bucket));
+    update_record(cx, bucket, |record| {
+        record.created |= was_made;
+        (record.released_at, record.delete_at, record.doubt_until) = (Some(now), delete_at, unknown_until);
+    })
+    .await?;
+    tracing::info!(bucket = bucket.record.backend.name, ?delete_at, "released {}, and kept the data", bucket.item.key);
+    Ok(())
+}
+
+async fn delete_from_store(cx: &Context<'_>, bucket: &Bucket, purge: &Purge, has_claim: bool) -> Step<()> {
+    let (store, who) = (cx.store_at(&bucket.record.home)?, requester_for(cx, bucket));
+    let (title, may_empty) = (purge.bucket().title, purge.may_empty());
+    let delete = async {
+        let asked_by = asked_by(bucket, has_claim);
+        tracing::info!(bucket = purge.bucket().name, purge = may_empty, asked_by, "deleting the bucket");
+        store.delete_bucket(&who, purge).await
+    };
+    // Each kind of delete has its own backoff, so that an admin's change is tried at once.
+    let target = format!("{title:?} {may_empty}");
+    match cx.call(&store, &bucket.item, (Operation::Delete, &target), delete).await {
+        Ok(Deletion::Done) => {}
+        Ok(Deletion::InProgress) => {
+            cx.wake_at(cx.jittered(Duration::from_millis(500)));
+            return Err(Problem::waiting(Reason::Purging, "The bucket is being emptied").into());
+        }
+        Err(failed) if failed.error.kind == ErrorKind::Conflict => leave_unless_ours(cx, &store, bucket, title).await?,
+        Err(failed) if failed.error.kind == ErrorKind::NotEmpty && !may_empty => {
+            let message = format!(
+                "The bucket is not empty, and its class sets {} to false. Empty it, and the deletion goes on",
+                option::PURGE
+            );
+            return Err(Problem::new(Reason::BucketNotEmpty, message).into());
+        }
+        Err(failed) => {
+            if bucket.record.backend.origin != Origin::Generated {
+                note_unknown_outcome(cx, &store, bucket, &failed.error);
+            }
+            return Err(Stop::from(failed).and(&bucket.how_to_abandon()));
+        }
+    }
+    cx.remember(&bucket.item, |memory| memory.bucket.is_deleted = true);
+    Ok(())
+}
+
+/// The store refused because of the mark. Someone else's bucket is theirs to remember, but one of ours that has
+/// merely lost its mark must not be forgotten.
+async fn leave_unless_ours(cx: &Context<'_>, store: &Store, bucket: &Bucket, title: Title) -> Step<()> {
+    let (who, request) = request_for(cx, bucket, title);
+    let presence = cx.call(store, &bucket.item, (Operation::Get, "delete"), store.get_bucket(&who, &request));
+    match presence.await? {
+        Presence::Unmarked(_) if title == Title::Marked => {
+            let problem = bucket.problem_for(Trouble::Unmarked);
+            Err(problem.and(&format!("To leave it on the store: {}", bucket.annotate_command(admin::ABANDON))).into())
+        }
+        Presence::Ours(_) => {
+            Err(Problem::waiting(Reason::WaitingForStore, "The store refused to delete the bucket just now").into())
+        }
+        _ => {
+            tracing::warn!(bucket = request.name, "left the bucket on its store: it is not ours");
+            Ok(())
+        }
+    }
+}
+
+fn asked_by(bucket: &Bucket, has_claim: bool) -> String {
+    let claim =
+        bucket.record.claim.as_ref().map(|claim| format!("{} (UID {})", claim.key(Kind::Claim(bucket.api)), claim.uid));
+    match claim {
+        Some(claim) if has_claim || bucket.record.delete_at.is_some() => format!("the deletion of {claim}"),
+        _ => format!("the deletion of {} (UID {})", bucket.item.key, bucket.item.uid),
+    }
+}

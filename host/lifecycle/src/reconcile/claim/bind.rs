@@ -1,0 +1,142 @@
+//! Binding a claim to a Bucket that exists: one that an admin made, or its own after a restore.
+
+use bucketwright_api::{
+    Api, Key, Kind,
+    names::{admin, stored},
+    record::Reference,
+};
+use serde_json::json;
+
+use crate::{
+    adapter,
+    cache::index::Topic,
+    decide::{
+        admission::check_protocols,
+        binding::{Ground, is_restored_to, may_bind, restore_hint, unavailable},
+        protection::refuse_if_paused,
+    },
+    item::Item,
+    model::{bucket::Bucket, request::Claim},
+    problem::{Problem, Step, Stop},
+    reason::Reason,
+    reconcile::{
+        bucket::{
+            correction::follow_correction,
+            locked::{Locked, lock_bucket},
+            record::update_record_and,
+            upstream_account::revoke_upstream_account,
+        },
+        claim::{accesses::Accesses, create::create_bucket_object},
+        context::Context,
+        lookup::{bound_bucket, find_class},
+    },
+};
+
+/// For a claim that no Bucket is bound to. A claim that ever had a bucket never gets a new one.
+pub(crate) async fn find_or_make_bucket<'a>(
+    cx: &Context<'a>,
+    item: &mut Item,
+    api: Api,
+    claim: &Claim,
+    accesses: &dyn Accesses,
+) -> Step<Locked<'a>> {
+    let named = |name: &str| Key::global(Kind::Bucket(api), name);
+    let namesakes = cx.find(Topic::BucketsOfClaim(&item.key));
+    // This only keeps a claim from getting a new bucket. Whether it may have an old one is for `may_bind`.
+    let is_unmarked = item.annotation(stored::DRIVER).is_none();
+
+    let (bucket, ground) = if let Some(bucket) = namesakes.iter().find(|bucket| is_restored_to(bucket, item)) {
+        (bucket.clone(), Ground::Returning)
+    } else if let Some(name) = &claim.bound_to {
+        let key = named(name);
+        let bucket = cx.get_or_live(&key).await?;
+        (bucket.ok_or_else(|| lost(cx, item, api, claim, &key))?, Ground::Returning)
+    } else if let Some(name) = restore_hint(item) {
+        let advice = format!("remove the annotation {} and the finalizer", stored::BUCKET);
+        (cx.get(&named(name)).ok_or_else(|| not_restored(&named(name).to_string(), &advice))?, Ground::Returning)
+    } else if let Some(name) = &claim.existing {
+        let message =
+            format!("{} does not exist. An admin must create it, or change spec.existingBucketName", named(name));
+        let bucket =
+            cx.get(&named(name)).ok_or_else(|| Problem::new(Reason::BucketNotFound, message).after_seconds(3))?;
+        (bucket, if claim.looks_bound && is_unmarked { Ground::Returning } else { Ground::Requested })
+    } else if claim.looks_bound && is_unmarked {
+        let is_live =
+            |bucket: &&Item| !matches!(Bucket::record_in(bucket), Ok(Some(record)) if record.released_at.is_some());
+        let newest = namesakes.iter().filter(is_live).max_by_key(|bucket| bucket.creation_timestamp);
+        (newest.cloned().ok_or_else(|| not_restored("its bucket", "remove the finalizer"))?, Ground::Returning)
+    } else {
+        // Another leader may have bound the claim, and our watch on Buckets may not have said so yet.
+        if let Some(hint) = item.annotation(stored::BUCKET) {
+            cx.get_live(&named(hint)).await?;
+            if bound_bucket(cx, item, api).is_some() {
+                return Err(Stop::Again);
+            }
+        }
+        return create_bucket_object(cx, item, api, claim, accesses).await;
+    };
+
+    let mut locked = lock_bucket(cx, &bucket, api).await?;
+    if !locked.bucket.is_bound_to(item) {
+        bind(cx, item, claim, &mut locked.bucket, ground).await?;
+    }
+    Ok(locked)
+}
+
+fn lost(cx: &Context<'_>, item: &Item, api: Api, claim: &Claim, bucket: &Key) -> Stop {
+    let is_known_as_ours = item.annotation(stored::DRIVER).is_some()
+        || find_class(cx, &Key::global(Kind::Class(api), &claim.class)).is_ok();
+    let message = format!(
+        "{bucket} was removed, and no empty bucket is made in its place. The data should still be on the store. An \
+         admin can restore the object from a backup; deleting this claim only revokes its keys"
+    );
+    if is_known_as_ours { Problem::new(Reason::BucketLost, message).into() } else { Stop::NotOurs }
+}
+
+async fn bind(cx: &Context<'_>, item: &mut Item, claim: &Claim, bucket: &mut Bucket, ground: Ground) -> Step<()> {
+    refuse_if_paused(&bucket.item)?;
+    may_bind(item, bucket, ground)?;
+    follow_correction(cx, bucket).await?;
+    if let Some(earlier) = bucket.record.claim.clone() {
+        cx.confirm_current(item).await?;
+        let key = earlier.key(item.key.kind());
+        let is_elsewhere = !earlier.names(item) && !bucket.is_released();
+        if is_elsewhere && cx.get_live(&key).await?.is_some_and(|live| live.uid == earlier.uid) {
+            return Err(unavailable(bucket, "it is still bound to another claim").into());
+        }
+    } else {
+        let store = cx.store_at(&bucket.record.home)?;
+        check_protocols(claim, store.capabilities())?;
+    }
+
+    // The finalizer comes first, so that a claim can't be bound and then vanish unnoticed. The hint comes last,
+    // because it is the ground on which this step is repeated.
+    let adapter = adapter::of(bucket.api);
+    if !item.has_finalizer(adapter.rules().claim_finalizer) {
+        // A new claim does not inherit the account of an orphan that upstream left, and nothing else would end it.
+        revoke_upstream_account(cx, bucket).await?;
+        let driver = [(stored::DRIVER, bucket.record.home.driver.as_str())];
+        cx.add_finalizer(item, adapter.rules().claim_finalizer, &driver, json!({})).await?;
+    }
+    let mut patch =
+        json!({"metadata": {"annotations": {admin::RESTORE_TO: null}}, "spec": adapter.bind(&bucket.spec, item)});
+    if let Some(annotation) = adapter.rules().claim_deleted_annotation {
+        patch["metadata"]["annotations"][annotation] = json!(null);
+    }
+    update_record_and(cx, bucket, patch, |record| {
+        // A restore loses the status that says whether the bucket was made. A release has recorded it.
+        record.created |= record.claim.is_some() && record.released_at.is_none();
+        (record.claim, record.released_at, record.delete_at) = (Some(Reference::to(item)), None, None);
+    })
+    .await?;
+    tracing::info!(bucket = bucket.record.backend.name, "bound to {}", bucket.item.key);
+    Ok(())
+}
+
+fn not_restored(what: &str, advice: &str) -> Problem {
+    let message = format!(
+        "This claim was restored or copied, and waits for {what} to be restored too. To start with an empty bucket \
+         instead, {advice}"
+    );
+    Problem::new(Reason::BucketNotRestored, message).after_seconds(3)
+}

@@ -1,0 +1,135 @@
+//! Recording a new bucket. Nothing is made on the store until this has been stored.
+
+use bucketwright_api::{
+    Api, Key, Kind, Strings, is_object_name,
+    names::{option, stored},
+    record::{Backend, BucketRecord, Origin, Reference},
+};
+use bucketwright_driver::{Presence, Title};
+use serde_json::json;
+
+use crate::{
+    adapter,
+    decide::admission::{admit_claim, backend_name},
+    item::Item,
+    memory::Operation,
+    model::{
+        bucket::{Bucket, bucket_request},
+        class::Class,
+        request::Claim,
+    },
+    naming, options,
+    problem::{Problem, Step, Stop},
+    reason::Reason,
+    reconcile::{
+        bucket::locked::Locked,
+        claim::{accesses::Accesses, marks::mark_claim},
+        context::Context,
+        lookup::{buckets_named, classes_naming, find_class},
+    },
+    store::calls::Store,
+};
+
+pub(crate) async fn create_bucket_object<'a>(
+    cx: &Context<'a>,
+    item: &mut Item,
+    api: Api,
+    claim: &Claim,
+    accesses: &dyn Accesses,
+) -> Step<Locked<'a>> {
+    let adapter = adapter::of(api);
+    let class = find_class(cx, &Key::global(Kind::Class(api), &claim.class))?;
+    let (driver, parameters) = cx.driver_for_class(api, &class)?;
+    let store = driver.open()?;
+    store.accepts_new_records()?;
+    let parameters = admit_claim(item, api, claim, &class, store.capabilities(), parameters)?;
+    accesses.admit(cx, item, &class, &store)?;
+
+    let (name, origin) = backend_name(item, api, claim, &class)?;
+    let mark = naming::mark(cx.cluster_uid(), &item.uid);
+    let mut backend = Backend { name, mark, origin, id: None, state: Strings::new(), parameters };
+    let lock = cx.lock([backend.name.clone()].into()).await;
+    if origin == Origin::Chosen {
+        backend.origin = reserve(cx, item, &class, &store, &backend).await?;
+    }
+    if backend.origin == Origin::Adopted {
+        accesses.before_import(cx, item).await?;
+    }
+    let key = free_bucket_key(cx, item, api);
+    mark_claim(cx, item, api, store.name(), key.name(), adapter.claim_labels(&class)).await?;
+
+    let mut object = adapter.new_bucket(item, claim, &class, &backend.name);
+    let mut record = BucketRecord::new(store.home(cx.cluster_uid()), backend, Some(Reference::to(item)), class.options);
+    if api == Api::CosiV1alpha2 {
+        record.class.clone_from(&claim.class);
+    }
+    object["metadata"]["finalizers"] = json!([adapter.rules().bucket_finalizer()]);
+    object["metadata"]["annotations"] = json!({stored::RECORD: json!(record).to_string()});
+    let created = cx.create(&key, object).await?;
+    cx.remember(&created, |memory| (memory.bucket.is_known, memory.bucket.has_unproven_claim) = (true, true));
+    Ok(Locked::new(Bucket { api, spec: adapter.bucket(&created)?, item: created, record }, lock))
+}
+
+/// Upstream's name, or that with the claim's UID if it is too long or another claim's.
+fn free_bucket_key(cx: &Context<'_>, item: &Item, api: Api) -> Key {
+    let usual = adapter::of(api).bucket_name(item);
+    let unique = naming::with_uid(&usual, &item.uid);
+    // Once the hint names the unique one, a create of that name may have landed unseen.
+    let is_decided = item.annotation(stored::BUCKET) == Some(&unique);
+    let key = Key::global(Kind::Bucket(api), &usual);
+    match cx.get(&key) {
+        None if is_object_name(&usual) && !is_decided => key,
+        _ => Key::global(Kind::Bucket(api), &unique),
+    }
+}
+
+/// Checks that a name that a user chose is free, both here and on the store.
+async fn reserve(cx: &Context<'_>, item: &Item, class: &Class, store: &Store, backend: &Backend) -> Step<Origin> {
+    let name = &backend.name;
+    // One without a record might be on this store.
+    let is_on_this_store =
+        |item: &Item| !matches!(Bucket::record_in(item), Ok(Some(record)) if record.home.store != store.location());
+    if let Some(holder) = &buckets_named(cx, name).into_iter().find(is_on_this_store) {
+        let is_released = matches!(Bucket::record_in(holder), Ok(Some(record)) if record.released_at.is_some());
+        let advice = match is_released {
+            true => {
+                format!(", or have an admin run: bucketwright restore {} --to {}", holder.name, item.key.path())
+            }
+            false => String::new(),
+        };
+        let message =
+            format!("The bucket name {name:?} belongs to another claim. Choose another spec.bucketName{advice}");
+        return Err(Problem::new(Reason::BucketNameTaken, message).into());
+    }
+    let (who, request) = (cx.requester(item.key.kind(), &Reference::to(item)), bucket_request(backend, Title::Marked));
+    let presence = cx.call(store, item, (Operation::Get, name), store.get_bucket(&who, &request)).await?;
+    let may_adopt = class
+        .options
+        .get(option::ADOPT_EXISTING)
+        .is_some_and(|names| options::list(names).any(|listed| listed == "*" || listed == name));
+    match presence {
+        Presence::Absent | Presence::Ours(_) => Ok(Origin::Chosen),
+        Presence::Unmarked(info) if may_adopt => {
+            // Nothing on the store says whose an unmarked bucket is, and another BucketDriver may lead to the same store.
+            let is_named = |name: &str| !buckets_named(cx, name).is_empty() || !classes_naming(cx, name).is_empty();
+            if !cx.knows_every_bucket() {
+                Err(Stop::Wait)
+            } else if is_named(name) || (!info.id.is_empty() && is_named(&info.id)) {
+                let message = format!(
+                    "Another Bucket or a StorageClass names a bucket {name:?}, perhaps this one. Choose another spec.bucketName"
+                );
+                Err(Problem::new(Reason::BucketNameTaken, message).into())
+            } else {
+                Ok(Origin::Adopted)
+            }
+        }
+        _ => {
+            let message = format!(
+                "The store already has a bucket named {name:?}. Choose another spec.bucketName. An admin can let \
+                 claims take a bucket that nobody has marked by listing it in the StorageClass's {}",
+                option::ADOPT_EXISTING
+            );
+            Err(Problem::new(Reason::BucketNameTaken, message).polled().into())
+        }
+    }
+}

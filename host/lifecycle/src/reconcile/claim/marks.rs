@@ -1,0 +1,56 @@
+//! Our finalizer and hints on a claim. Its tenant can change them, so they say only who should look at it.
+
+use std::mem;
+
+use bucketwright_api::{Api, Key, Kind, names::stored};
+use serde_json::{Value, json};
+
+use crate::{
+    adapter,
+    item::Item,
+    problem::Step,
+    reconcile::{
+        context::Context,
+        lookup::{bound_bucket, find_class},
+    },
+};
+
+/// Gives the claim its finalizer, and the hint by which a restored copy finds its Bucket.
+pub(crate) async fn mark_claim(
+    cx: &Context<'_>,
+    item: &mut Item,
+    api: Api,
+    driver: &str,
+    bucket: &str,
+    labels: Value,
+) -> Step<()> {
+    let uid = item.uid.clone();
+    let annotations = [(stored::DRIVER, driver), (stored::BUCKET, bucket), (stored::CLAIM_UID, &uid)];
+    let patch = if labels == json!({}) { labels } else { json!({"metadata": {"labels": labels}}) };
+    cx.add_finalizer(item, adapter::of(api).rules().claim_finalizer, &annotations, patch).await
+}
+
+/// Stops unless the claim is ours, or nobody can tell yet whose it is.
+pub(crate) fn require_served(cx: &Context<'_>, item: &Item, api: Api) -> Step<()> {
+    if let Some(driver) = item.annotation(stored::DRIVER) {
+        return cx.driver_named(driver).map(drop);
+    }
+    let adapter = adapter::of(api);
+    // An ObjectBucketClaim with a malformed `additionalConfig` can still be read as an access.
+    let class = match adapter.claim(item) {
+        Ok(claim) if claim.existing.is_some() => return Ok(()),
+        Ok(claim) => claim.class,
+        Err(_) => adapter.access(item).map(|access| access.class).unwrap_or_default(),
+    };
+    match find_class(cx, &Key::global(Kind::Class(api), &class)).ok() {
+        Some(class) => cx.driver_for_class(api, &class).map(drop),
+        None => Ok(()),
+    }
+}
+
+/// Sets `has_unproven_claim` on the claim's Bucket, and returns what it was.
+pub(crate) fn set_unproven(cx: &Context<'_>, claim: &Item, api: Api, is_unproven: bool) -> bool {
+    let set =
+        |bucket: Item| cx.remember(&bucket, |memory| mem::replace(&mut memory.bucket.has_unproven_claim, is_unproven));
+    bound_bucket(cx, claim, api).is_some_and(set)
+}

@@ -1,0 +1,8 @@
+//! Claims, each together with its Bucket.
+
+pub(crate) mod accesses;
+pub(crate) mod bind;
+pub(crate) mod create;
+pub(crate) mod finish;
+pub(crate) mod marks;
+pub(crate) mod sync;

@@ -1,0 +1,120 @@
+//! The reconcile of a claim.
+
+use bucketwright_api::{Api, Kind, names::option};
+use serde_json::json;
+
+use crate::{
+    adapter::{self, Phase},
+    decide::{admission::check_bound_claim, protection::refuse_if_paused},
+    item::Item,
+    model::{bucket::Bucket, request::Claim},
+    options::{self, additional_config::Choices},
+    problem::{Problem, Step, Stop},
+    reason::Reason,
+    reconcile::{
+        bucket::{
+            locked::{Locked, lock_bucket, report_bucket},
+            provision::provision,
+        },
+        claim::{
+            accesses::Accesses,
+            bind::find_or_make_bucket,
+            finish::finish_claim,
+            marks::{mark_claim, require_served, set_unproven},
+        },
+        context::Context,
+        lookup::{bound_bucket, present_options},
+        report::{is_ready, report},
+    },
+};
+
+/// How far a claim has come, whether or not its reconcile then fails.
+struct Progress {
+    phase: Phase,
+    bucket: Option<Bucket>,
+}
+
+pub(crate) async fn reconcile_claim(cx: &Context<'_>, mut item: Item, api: Api, accesses: &dyn Accesses) -> Step<()> {
+    let adapter = adapter::of(api);
+    let claim = adapter.claim(&item);
+    let mut progress = Progress { phase: if is_ready(&item) { Phase::Ready } else { Phase::Pending }, bucket: None };
+    let result = if item.is_deleting() {
+        progress.phase = Phase::Deleting;
+        set_unproven(cx, &item, api, false);
+        let Err(stop) = finish_claim(cx, &mut item, api, claim.as_ref().ok(), accesses).await else { return Ok(()) };
+        if stop.is(Reason::Protected) {
+            accesses.while_protected(cx, &mut item).await;
+        }
+        Err(stop)
+    } else {
+        sync_claim(cx, &mut item, api, &claim, accesses, &mut progress).await
+    };
+    let Progress { phase, bucket } = progress;
+    // Cleared first, since a write that seems to fail may still tell the user that the bucket is ready.
+    let was_unproven = phase == Phase::Ready && set_unproven(cx, &item, api, false);
+    let reported =
+        report(cx, &mut item, phase, &result, |current| adapter.claim_status(current, phase, bucket.as_ref())).await;
+    if was_unproven && matches!(reported, Err(Stop::Again)) {
+        set_unproven(cx, &item, api, true);
+    }
+    reported
+}
+
+async fn sync_claim(
+    cx: &Context<'_>,
+    item: &mut Item,
+    api: Api,
+    claim: &Result<Claim, Problem>,
+    accesses: &dyn Accesses,
+    progress: &mut Progress,
+) -> Step<()> {
+    let bound = bound_bucket(cx, item, api);
+    if bound.is_none() || options::is_set(item, option::PAUSED) {
+        require_served(cx, item, api)?;
+    }
+    refuse_if_paused(item)?;
+    let mut locked = match bound {
+        Some(bound) => lock_bucket(cx, &bound, api).await?,
+        None => {
+            let found = find_or_make_bucket(cx, item, api, claim.as_ref().map_err(Problem::clone)?, accesses).await;
+            if found.as_ref().is_err_and(|stop| stop.is(Reason::BucketLost)) {
+                progress.phase = Phase::Lost;
+            }
+            found?
+        }
+    };
+    if !locked.bucket.is_bound_to(item) {
+        return Err(Stop::Again);
+    }
+    accesses.take_over(cx, item, &locked.bucket).await?;
+    mark_claim(cx, item, api, &locked.bucket.record.home.driver, &locked.bucket.item.name, json!({})).await?;
+
+    let choices = choices(cx, item, claim, &locked.bucket);
+    let result = sync_bound(cx, &mut locked, &choices).await;
+    let phase = locked.phase();
+    report_bucket(cx, &mut locked, phase, &result).await?;
+    progress.phase = phase;
+    let bucket = progress.bucket.insert(locked.unlock());
+    let result = result.and_then(|()| Ok(check_bound_claim(item, claim, bucket)?));
+    accesses.sync(cx, item, bucket, &mut progress.phase).await.and(result)
+}
+
+/// A setting whose key is misspelt looks like one that was removed, so none is changed while a key is unknown.
+fn choices(cx: &Context<'_>, item: &Item, claim: &Result<Claim, Problem>, bucket: &Bucket) -> Step<Choices> {
+    let (claim, class) = (claim.as_ref().map_err(Problem::clone)?, present_options(cx, bucket));
+    options::check_annotations(item.key.kind(), item)?;
+    options::check_class(Kind::Class(bucket.api), bucket.class_name(), &class)?;
+    Ok(Choices::read(item, &claim.config, class.get(option::ALLOW_CONFIG).map(String::as_str)))
+}
+
+async fn sync_bound(cx: &Context<'_>, locked: &mut Locked<'_>, choices: &Step<Choices>) -> Step<()> {
+    provision(cx, locked, Some(choices)).await?;
+    if !locked.bucket.item.is_deleting() {
+        return Ok(());
+    }
+    let message = format!(
+        "{} has been deleted, and waits until this claim is. The bucket is then dealt with by its policy, {}",
+        locked.bucket.item.key, locked.bucket.spec.policy
+    );
+    Err(Problem::new(Reason::BucketDeleted, message).into())
+}

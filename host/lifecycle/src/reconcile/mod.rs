@@ -1,0 +1,13 @@
+//! Observing and acting: gathering the facts for a decision, and carrying out the step that it gives.
+
+pub(crate) mod access;
+pub(crate) mod api_server;
+pub(crate) mod bucket;
+pub(crate) mod call;
+pub(crate) mod claim;
+pub(crate) mod context;
+pub(crate) mod dormant;
+pub(crate) mod lookup;
+pub(crate) mod obc;
+pub(crate) mod report;
+pub(crate) mod waiting;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bucketwright_api::{Api, Kind, Strings, obc::ObjectBucket};
-use bucketwright_lifecycle::{DriverEntry, Item, adapter, resolve_driver};
+use bucketwright_lifecycle::{DriverEntry, Item, adapter, model::Class, resolve_driver};
 use serde_json::{Value, json};
 
 use crate::snapshot::Snapshot;
@@ -36,6 +36,15 @@ struct Need {
 
 fn is_ceph(driver_name: &str) -> bool {
     driver_name.ends_with("ceph.rook.io/bucket") || driver_name.to_lowercase().ends_with("ceph.objectstorage.k8s.io")
+}
+
+/// Most StorageClasses are for volumes.
+pub(super) fn is_for_buckets(snapshot: &Snapshot, api: Api, item: &Item, class: &Class) -> bool {
+    let adapter = adapter::of(api);
+    api != Api::Obc
+        || ["/bucket", "/obc"].iter().any(|ending| class.driver_name.ends_with(ending))
+        || snapshot.all(api.access()).any(|claim| adapter.access(claim).is_ok_and(|it| it.class == item.name))
+        || snapshot.all(Kind::Bucket(api)).any(|bucket| adapter.bucket(bucket).is_ok_and(|it| it.class == item.name))
 }
 
 /// One BucketDriver for each store. Rook's provisioners serve many, and a class's parameters say which.
@@ -69,19 +78,12 @@ impl Proposal {
             let adapter = adapter::of(api);
             let buckets: Vec<_> =
                 snapshot.all(Kind::Bucket(api)).filter_map(|item| Some((item, adapter.bucket(item).ok()?))).collect();
-            let claimed: BTreeSet<_> =
-                snapshot.all(api.access()).filter_map(|item| Some(adapter.access(item).ok()?.class)).collect();
             for item in
                 BTreeSet::from([Kind::Class(api), api.access_class()]).into_iter().flat_map(|kind| snapshot.all(kind))
             {
                 let Ok(class) = adapter.class(item) else { continue };
-                let mut own_buckets = buckets.iter().filter(|(_, spec)| spec.class == item.name).peekable();
-                // Most StorageClasses are for volumes.
-                let is_for_buckets = api != Api::Obc
-                    || ["/bucket", "/obc"].iter().any(|ending| class.driver_name.ends_with(ending))
-                    || claimed.contains(&item.name)
-                    || own_buckets.peek().is_some();
-                if is_for_buckets {
+                if is_for_buckets(snapshot, api, item, &class) {
+                    let mut own_buckets = buckets.iter().filter(|(_, spec)| spec.class == item.name);
                     let endpoint = own_buckets.find_map(|(bucket, _)| endpoint_of(bucket));
                     proposal.add(api, &class.driver_name, &class.parameters, endpoint);
                 }

@@ -1,4 +1,4 @@
-//! What the host would do with each claim, access and unclaimed Bucket.
+//! What the controller would do with each claim, access and unclaimed Bucket, and with classes that restrict keys.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,10 @@ use bucketwright_lifecycle::{
 };
 use serde::Serialize;
 
-use super::drivers::{Proposal, Service};
+use super::{
+    drivers::{Proposal, Service},
+    restrictions::restricted_classes,
+};
 use crate::snapshot::Snapshot;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -68,6 +71,9 @@ pub(super) fn survey(snapshot: &Snapshot, proposal: &Proposal) -> Vec<Finding> {
             snapshot.all(api.access()).for_each(|access| note(access, survey.access(access)));
         }
         unclaimed.into_iter().for_each(|bucket| note(bucket, survey.unclaimed_bucket(bucket)));
+        for (class, restriction) in restricted_classes(snapshot, api) {
+            note(class, Ok((Verdict::Reported, restriction.advice())));
+        }
     }
     findings
 }
@@ -99,11 +105,11 @@ impl<'a> Survey<'a> {
             let recorded =
                 Bucket::record_in(item).ok().flatten().and_then(|record| record.claim).map(|claim| claim.uid);
             let claim = match recorded.as_ref().unwrap_or(&spec.claim.uid).as_str() {
-                "" => by_bucket_name
-                    .get(&item.name)
-                    .into_iter()
-                    .flatten()
-                    .find(|claim| spec.agrees_with(self.api, item, claim)),
+                "" => {
+                    let spelling = by_bucket_name.get(&item.name).into_iter().flatten();
+                    let mut agreeing = spelling.filter(|claim| spec.agrees_with(self.api, item, claim));
+                    agreeing.next().filter(|_| agreeing.next().is_none())
+                }
                 uid => by_uid.get(uid),
             };
             match claim {

@@ -2,6 +2,7 @@
 
 mod drivers;
 mod findings;
+mod restrictions;
 
 use std::fmt::Write;
 

@@ -6,6 +6,7 @@ mod image;
 mod lint;
 mod manifests;
 mod shell;
+mod steps;
 mod test;
 mod tools;
 mod wasm_target;
@@ -13,7 +14,7 @@ mod wasm_target;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::{shell::Folders, tools::Group};
+use crate::{shell::Folders, steps::Steps, test::Scope, tools::Group};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
@@ -24,12 +25,19 @@ enum Task {
         #[arg(long)]
         keep: bool,
     },
-    /// Run all tests
+    /// Run all tests, and print how long each step took
     Test {
+        /// Only the unit tests, a short simulation, and the main cluster tests on MinIO
+        #[arg(long, conflicts_with = "args")]
+        quick: bool,
         /// Passed to `cargo test`, such as `--test operator chart`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Run the lints, all tests and the install test, as CI does
+    Ci,
+    /// Install and build what the tests need, and run nothing
+    Build,
     /// Measure a release build against the floor that the API server sets
     #[command(disable_help_flag = true)]
     Bench {
@@ -62,7 +70,11 @@ fn main() -> Result<()> {
     let folders = &Folders::find()?;
     match task {
         Task::Demo { keep } => host::demo(folders, keep),
-        Task::Test { args } => test::run(folders, &args),
+        Task::Test { quick: true, .. } => test::run(folders, Scope::Quick),
+        Task::Test { args, .. } if args.is_empty() => test::run(folders, Scope::All),
+        Task::Test { args, .. } => test::run_chosen(folders, &args),
+        Task::Ci => test::run(folders, Scope::Ci),
+        Task::Build => Steps::report(|steps| test::prepare(steps, folders, &[])),
         Task::Bench { args } => host::bench(folders, &args),
         Task::Lint => lint::run(folders),
         Task::Dist => host::dist(folders).map(drop),

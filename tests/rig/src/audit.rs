@@ -31,10 +31,13 @@ impl AuditEntry {
     }
 }
 
-pub(crate) fn read(log: &Path) -> Result<Vec<AuditEntry>> {
+/// Parses only the lines that hold `word`.
+pub(crate) fn read(log: &Path, word: &str) -> Result<Vec<AuditEntry>> {
     let mut entries = Vec::new();
     // The last line may be half written.
-    for line in fs::read_to_string(log)?.split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+    for line in
+        fs::read_to_string(log)?.split_inclusive('\n').filter(|line| line.ends_with('\n') && line.contains(word))
+    {
         let event: Value = serde_json::from_str(line)?;
         let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         // A watch is logged as it starts and again as it ends.

@@ -127,7 +127,14 @@ impl ControlPlane {
 
     /// Every request that a ServiceAccount has made, oldest first. An entry appears just after its reply is sent.
     pub fn audit(&self) -> Result<Vec<AuditEntry>> {
-        audit::read(&self.folder.path().join("audit.log"))
+        audit::read(&self.folder.path().join("audit.log"), "")
+    }
+
+    /// One user's part of [`Self::audit`], which on a cluster that many tests share is much quicker to read.
+    pub fn audit_of(&self, user: &str) -> Result<Vec<AuditEntry>> {
+        let mut entries = audit::read(&self.folder.path().join("audit.log"), user)?;
+        entries.retain(|entry| entry.user == user);
+        Ok(entries)
     }
 
     /// A cheap sign of whether [`Self::audit`] has grown.
@@ -147,8 +154,8 @@ async fn start_etcd(folder: &Path, port: &Port, peer_port: &Port) -> Result<Proc
     let etcd = Process::spawn(
         command("etcd")?
             .current_dir(folder)
-            // A lone member still waits out an election before it serves.
-            .args(["--data-dir=etcd", "--unsafe-no-fsync", "--heartbeat-interval=20", "--election-timeout=100"])
+            // A lone member still waits out an election before it serves. Shorter times keep an idle one busy.
+            .args(["--data-dir=etcd", "--unsafe-no-fsync", "--heartbeat-interval=100", "--election-timeout=500"])
             // The API server cannot ask an etcd this old how far a watch has got, so its caches need telling.
             .arg("--experimental-watch-progress-notify-interval=1s")
             .args(["--listen-client-urls", &url, "--advertise-client-urls", &url])

@@ -42,7 +42,9 @@ impl Ca {
 
 /// A client that trusts [`Ca::shared`] and follows no redirect. It keeps no connections, so any runtime can use it.
 pub fn http() -> Result<reqwest::Client> {
-    Ok(http_builder()?.pool_max_idle_per_host(0).timeout(crate::poll::PATIENCE).build()?)
+    static CLIENT: LazyLock<Result<reqwest::Client>> =
+        LazyLock::new(|| Ok(http_builder()?.pool_max_idle_per_host(0).timeout(crate::poll::PATIENCE).build()?));
+    CLIENT.as_ref().cloned().map_err(|error| anyhow!("cannot make an HTTP client: {error:#}"))
 }
 
 pub(crate) fn http_builder() -> Result<reqwest::ClientBuilder> {

@@ -118,7 +118,7 @@ impl World {
 
     /// The host's requests to the API server. They are this test's alone only if it has its own host.
     pub fn requests(&self) -> Result<Vec<AuditEntry>> {
-        Ok(self.plane.audit()?.into_iter().filter(|entry| entry.user == self.host.user).collect())
+        self.plane.audit_of(&self.host.user)
     }
 
     /// The host's writes to this namespace, and to the Buckets and AccessRecords that this world's driver now has.

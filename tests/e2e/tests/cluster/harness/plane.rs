@@ -27,7 +27,7 @@ impl Plane {
 
     /// For a test that changes the whole cluster. It waits its turn, because each takes hundreds of megabytes.
     pub async fn private(crds: &str) -> Result<Arc<Self>> {
-        static TURNS: Semaphore = Semaphore::const_new(2);
+        static TURNS: Semaphore = Semaphore::const_new(5);
         Self::start(crds, Some(TURNS.acquire().await?)).await
     }
 

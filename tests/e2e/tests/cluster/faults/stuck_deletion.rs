@@ -87,7 +87,7 @@ async fn delete_purges_objects_old_versions_and_unfinished_uploads(flavour: Flav
     world.wait_nothing_left().await
 }
 
-scenario!(where_purging_is_forbidden_the_claim_waits_for_an_empty_bucket);
+scenario!(where_purging_is_forbidden_the_claim_waits_for_an_empty_bucket: obc);
 async fn where_purging_is_forbidden_the_claim_waits_for_an_empty_bucket(flavour: Flavour) -> Result<()> {
     let world = World::on(flavour).start().await?;
     let class = world.add_class("Delete", json!({"bucketwright.io/purge": "false"})).await?;

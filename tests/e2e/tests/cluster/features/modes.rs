@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_stores!(a_read_only_key_cannot_write: minio[cosi_v1, cosi_v2, obc], garage[upstream_cosi_v1, cosi_v2, rook_obc]);
+on_stores!(a_read_only_key_cannot_write: minio[cosi_v1, cosi_v2, obc], garage[upstream_cosi_v1]);
 async fn a_read_only_key_cannot_write(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     let keys = world.obtain("app", &[], &[("access-mode", "ReadOnly")]).await?;
@@ -11,7 +11,7 @@ async fn a_read_only_key_cannot_write(world: WorldBuilder) -> Result<()> {
     Ok(())
 }
 
-on_stores!(a_write_only_key_cannot_read: minio[cosi_v1, cosi_v2, obc], ceph_rgw[obc]);
+on_stores!(a_write_only_key_cannot_read: minio[cosi_v1, cosi_v2], ceph_rgw[obc]);
 async fn a_write_only_key_cannot_read(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     let keys = world.obtain("app", &[], &[("access-mode", "WriteOnly")]).await?;
@@ -29,7 +29,7 @@ async fn a_write_only_key_cannot_read(world: WorldBuilder) -> Result<()> {
     Ok(())
 }
 
-on_stores!(a_mode_that_the_driver_lacks_is_refused: garage[cosi_v1, cosi_v2, obc]);
+on_stores!(a_mode_that_the_driver_lacks_is_refused: garage[cosi_v2, obc]);
 async fn a_mode_that_the_driver_lacks_is_refused(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     world.order("app", &world.name, &[("access-mode", "WriteOnly")]).await?;

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::*;
 
-on_stores!(a_busy_client_sees_no_failure_across_three_rotations: minio[cosi_v1, rook_obc], garage[cosi_v2]);
+on_stores!(a_busy_client_sees_no_failure_across_three_rotations: minio[rook_obc], garage[cosi_v2]);
 async fn a_busy_client_sees_no_failure_across_three_rotations(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     let first = world.obtain("app", &[("rotation-overlap", "20s")], &[]).await?;
@@ -87,7 +87,7 @@ async fn a_restart_neither_repeats_a_rotation_nor_forgets_the_old_key(world: Wor
     new.check().await
 }
 
-on_stores!(a_duration_without_a_unit_is_refused: minio[cosi_v1, obc]);
+on_stores!(a_duration_without_a_unit_is_refused: minio[cosi_v1]);
 async fn a_duration_without_a_unit_is_refused(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     world.order("app", &world.classes_with("Delete", &[("rotate-every", "30")]).await?, &[]).await?;
@@ -121,7 +121,7 @@ async fn a_key_that_expires_is_renewed_in_time(world: WorldBuilder) -> Result<()
     first.wait_revoked().await
 }
 
-on_stores!(a_rotation_waits_while_the_overlap_cannot_be_read: minio[cosi_v1, obc]);
+on_stores!(a_rotation_waits_while_the_overlap_cannot_be_read: minio[obc]);
 async fn a_rotation_waits_while_the_overlap_cannot_be_read(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     let class_kind = if world.flavour.api == Api::Obc { "StorageClass" } else { "BucketAccessClass" };

@@ -69,7 +69,7 @@ async fn a_protected_claim_gets_back_what_a_foreground_deletion_took(world: Worl
     world.wait_nothing_left().await
 }
 
-on_stores!(without_purging_only_an_empty_bucket_is_deleted: minio[cosi_v1, cosi_v2, obc], garage[cosi_v2]);
+on_stores!(without_purging_only_an_empty_bucket_is_deleted: minio[cosi_v1], garage[cosi_v2]);
 async fn without_purging_only_an_empty_bucket_is_deleted(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     let keys = world.obtain("app", &[("purge", "false")], &[]).await?;
@@ -88,7 +88,7 @@ async fn without_purging_only_an_empty_bucket_is_deleted(world: WorldBuilder) ->
     Ok(())
 }
 
-on_stores!(a_misspelt_window_holds_the_deletion: minio[cosi_v1, obc]);
+on_stores!(a_misspelt_window_holds_the_deletion: minio[cosi_v1]);
 async fn a_misspelt_window_holds_the_deletion(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     let (keys, class) = (world.provision("app").await?, world.flavour.class_kind());

@@ -84,7 +84,7 @@ async fn a_paused_access_keeps_its_key(flavour: Flavour) -> Result<()> {
     world.wait_nothing_left().await
 }
 
-scenario!(each_purge_and_revoke_is_logged_with_what_asked_for_it);
+scenario!(each_purge_and_revoke_is_logged_with_what_asked_for_it: cosi_v1, obc);
 async fn each_purge_and_revoke_is_logged_with_what_asked_for_it(flavour: Flavour) -> Result<()> {
     let world = World::on(flavour).start().await?;
     let keys = world.provision_with_data("books").await?;

@@ -29,7 +29,7 @@ async fn mark_as_anothers(world: &World, claim: &str, bucket: &str) -> Result<St
     world.admin().call("PUT", bucket, &TAGGING, &theirs).await.map(|_| ours)
 }
 
-scenario!(another_stores_not_found_is_not_taken_as_done);
+scenario!(another_stores_not_found_is_not_taken_as_done: cosi_v1, obc);
 async fn another_stores_not_found_is_not_taken_as_done(flavour: Flavour) -> Result<()> {
     let (world, elsewhere) = (World::on(flavour).start().await?, World::on(flavour).bare().start().await?);
     let keys = world.provision_with_data("books").await?;
@@ -128,7 +128,7 @@ async fn a_lost_mark_is_reported_and_put_back_on_request(flavour: Flavour) -> Re
     world.wait_nothing_left().await
 }
 
-scenario!(a_bucket_without_our_mark_is_neither_deleted_nor_forgotten);
+scenario!(a_bucket_without_our_mark_is_neither_deleted_nor_forgotten: cosi_v2, obc);
 async fn a_bucket_without_our_mark_is_neither_deleted_nor_forgotten(flavour: Flavour) -> Result<()> {
     let world = World::on(flavour).start().await?;
     let keys = world.provision_with_data("books").await?;

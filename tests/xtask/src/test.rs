@@ -79,7 +79,7 @@ fn on_servers(steps: &mut Steps, folders: &Folders, scope: Scope, suites: &BTree
             _ => &[],
         };
         // More tests than a small machine has cores, since each waits for much of its time.
-        let threads = if suite == "cluster" { "--test-threads=8" } else { "--test-threads=4" };
+        let threads = if suite == "cluster" { "--test-threads=6" } else { "--test-threads=4" };
         let run = || cargo_test(folders)?.args(["--test", suite, "--", threads]).args(choice).run();
         steps.run(&format!("The suite {suite}"), run);
     }

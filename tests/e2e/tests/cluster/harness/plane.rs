@@ -12,6 +12,9 @@ use super::Flavour;
 pub const HOST_LABEL: &str = "e2e.bucketwright.io/host";
 pub(super) const SHARED_HOST: &str = "shared";
 
+/// Shared out among the private control planes.
+static TURNS: Semaphore = Semaphore::const_new(4);
+
 pub struct Plane {
     host: OnceCell<Arc<Host>>,
     cluster: ControlPlane,
@@ -27,8 +30,12 @@ impl Plane {
 
     /// For a test that changes the whole cluster. It waits its turn, because each takes hundreds of megabytes.
     pub async fn private(crds: &str) -> Result<Arc<Self>> {
-        static TURNS: Semaphore = Semaphore::const_new(5);
         Self::start(crds, Some(TURNS.acquire().await?)).await
+    }
+
+    /// [`Self::private`], for a test that keeps a core busy. With three of those on two cores, sound calls time out.
+    pub async fn private_and_busy(crds: &str) -> Result<Arc<Self>> {
+        Self::start(crds, Some(TURNS.acquire_many(2).await?)).await
     }
 
     async fn start(crds: &str, permit: Option<SemaphorePermit<'static>>) -> Result<Arc<Self>> {

@@ -45,7 +45,7 @@ impl fmt::Display for Case {
 scenario!(no_crash_point_leaks_or_loses_anything);
 async fn no_crash_point_leaks_or_loses_anything(flavour: Flavour) -> Result<()> {
     // On a shared control plane, every restart would list the other tests' objects.
-    let plane = Plane::private(&flavour.crds().await?).await?;
+    let plane = Plane::private_and_busy(&flavour.crds().await?).await?;
     let began = Instant::now();
     let writes = record_clean_life(flavour, &plane).await?;
     let mut cases = cases_for(&writes);

@@ -1,6 +1,7 @@
 //! etcd, kube-apiserver and kube-controller-manager. There is no kubelet, so no pod runs.
 
 mod plant;
+mod snapshot;
 
 use std::{
     fs,
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
+pub use self::snapshot::{Restored, Snapshot};
 use crate::{
     AuditEntry, Ca, Namespace, Port, Process, audit, command, eventually, fetch, http, namespace::Kinds, run, scratch,
     unique,

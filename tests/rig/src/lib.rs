@@ -31,9 +31,10 @@ mod registry;
 pub mod s3;
 pub mod stores;
 mod tls;
+mod wall_clock;
 
 pub use audit::AuditEntry;
-pub use control_plane::ControlPlane;
+pub use control_plane::{ControlPlane, Restored, Snapshot};
 pub use host::{Host, HostBuilder};
 pub use namespace::{Namespace, condition, documents, is_ready};
 pub use paths::{binary, checkout, driver_dir, driver_path, has_system_tool, skip, target_dir, tool};
@@ -46,6 +47,7 @@ pub use rustix::process::Signal;
 pub use s3::S3;
 pub use stores::{Minio, Store};
 pub use tls::{Ca, Identity, fetch, http};
+pub use wall_clock::WallClock;
 
 /// `prefix` with a random ending, fit for an object or a bucket.
 pub fn unique(prefix: &str) -> String {

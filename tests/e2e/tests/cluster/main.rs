@@ -7,8 +7,10 @@ mod harness;
 mod features;
 
 mod apis;
+mod data;
 mod faults;
 mod main_job;
 mod resilience;
+mod rights;
 mod takeover;
 mod upgrade;

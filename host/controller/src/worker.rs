@@ -79,13 +79,13 @@ impl Worker {
         let mut batch = Vec::new();
         loop {
             tokio::select! {
-                            1.. = self.woken.recv_many(&mut batch, 512) => {}
-                            due = self.timers.next() => batch.push(due),
-                            Some(Ok((key, timer))) = self.running.join_next() => {
-                                self.queue.done(&key, lane_of);
-            self.timers.set(key, timer);
-                            }
-                        }
+                1.. = self.woken.recv_many(&mut batch, 512) => {}
+                due = self.timers.next() => batch.push(due),
+                Some(Ok((key, timer))) = self.running.join_next() => {
+                    self.queue.done(&key, lane_of);
+                    self.timers.set(key, timer);
+                }
+            }
             for (key, urgency) in batch.drain(..) {
                 self.queue.add(key, urgency, lane_of);
             }

@@ -65,10 +65,10 @@ pub(crate) struct Backoff {
 
 #[derive(Default)]
 pub(crate) struct BucketMemory {
-    /// `doubt_until` accounts for whatever an earlier process may have left in flight. Set before any other field.
+    /// `outcome_unknown_until` accounts for whatever an earlier process may have left in flight. Set before any other field.
     pub is_known: bool,
     /// Until then, a call that got no answer may still take effect.
-    pub doubt_until: Option<Timestamp>,
+    pub outcome_unknown_until: Option<Timestamp>,
     /// The reply to a create whose result is not stored yet, so that only the write is retried.
     pub created: Option<Box<BucketInfo>>,
     /// We made this Bucket, and its claim has not been ready, nor been held by our finalizer, since.

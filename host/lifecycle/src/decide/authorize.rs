@@ -80,13 +80,10 @@ pub(crate) fn keys_exceed(evidence: &Evidence, request: &Request) -> bool {
     })
 }
 
-/// The modes to record for a key that an earlier provisioner made. Nobody knows them, so they are taken to be right.
-pub(crate) fn presumed_modes(evidence: &Evidence, request: &Request) -> Vec<Mode> {
-    let presume = |(bucket, asked): (&BucketEvidence, &Asked)| {
-        let mut modes = asked.clone().ok().flatten().into_iter().chain(WIDEST_FIRST);
-        modes.find(|mode| bucket.allow(*mode).is_ok()).unwrap_or(Mode::ReadWrite)
-    };
-    evidence.buckets.iter().zip(&request.modes).map(presume).collect()
+/// The modes to record for a key that an earlier provisioner made. It is taken to be within the limits, and no narrower.
+pub(crate) fn presumed_modes(evidence: &Evidence) -> Vec<Mode> {
+    let presume = |bucket: &BucketEvidence| granted_within_limits(bucket).or(bucket.granted).unwrap_or(Mode::ReadWrite);
+    evidence.buckets.iter().map(presume).collect()
 }
 
 /// As in Rook, an ObjectBucketClaim's key may set its own bucket's CORS and lifecycle rules.

@@ -1,8 +1,12 @@
 //! What one party lets a key do: its class, its bucket, or the bucket's owner.
 
-use bucketwright_api::{Key, Strings, names::option, record::Mode};
+use bucketwright_api::{
+    Key, Strings,
+    names::{self, option},
+    record::Mode,
+};
 
-use crate::{decide::restriction::may_restrict, options, problem::Problem, reason::Reason};
+use crate::{decide::restriction::may_restrict, item::Item, options, problem::Problem, reason::Reason};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Limit {
@@ -24,6 +28,27 @@ impl Limit {
         // An option that we don't know may be this one, misspelt.
         let suspects = options.iter().filter(|(key, value)| may_restrict(key, value)).map(|(key, _)| key.as_str());
         options::check_keys(class.kind(), class.name(), suspects).map_or_else(Self::Unknown, |()| Self::Unlimited)
+    }
+
+    /// Unknown if `item` has what looks like our `access-mode`, but is a label or is misspelt.
+    pub fn of_strays(item: &Item) -> Self {
+        let unknown = item.annotations().filter(|(key, _)| !options::is_known(item.key.kind(), key));
+        let mut strays = unknown.chain(item.foreign().iter().map(|it| (&*it.key, &*it.value)));
+        let Some((key, _)) = strays.find(|(key, value)| names::resembles_prefix(key) && may_restrict(key, value))
+        else {
+            return Self::Unlimited;
+        };
+        let message = format!(
+            "{} has {key}, which may be meant as the annotation {}. An admin must correct it",
+            item.key,
+            option::ACCESS_MODE
+        );
+        Self::Unknown(Problem::new(Reason::RightsUnknown, message))
+    }
+
+    /// `other`, if this is no limit.
+    pub fn or(self, other: impl FnOnce() -> Self) -> Self {
+        if self == Self::Unlimited { other() } else { self }
     }
 
     pub fn read(value: &str, who: &'static str) -> Self {

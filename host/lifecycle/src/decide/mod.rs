@@ -9,6 +9,7 @@ pub(crate) mod protection;
 pub(crate) mod purge;
 pub(crate) mod restriction;
 pub(crate) mod rotation;
+pub(crate) mod settings;
 pub(crate) mod validity;
 
 #[cfg(test)]

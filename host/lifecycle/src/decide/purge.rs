@@ -1,6 +1,10 @@
 //! May this bucket go?
 
-use bucketwright_api::{Key, Strings, names::admin, record::Origin};
+use bucketwright_api::{
+    Key, Kind,
+    names::{admin, option},
+    record::Origin,
+};
 use bucketwright_driver::{self as driver, Title};
 use jiff::Timestamp;
 
@@ -82,8 +86,8 @@ pub(crate) struct PurgeFacts<'a> {
     /// The accesses of the claim's own namespace.
     pub accesses: Vec<Item>,
     pub keys_revoked: Step<()>,
-    /// Its class and the options that it gives, unless the class is gone.
-    pub class: Option<(Item, Strings)>,
+    /// Its class, whose options the Bucket's record has just copied.
+    pub class: Option<Item>,
     /// `None` while Buckets or classes of some API are being listed.
     pub namesakes: Option<Vec<Namesake>>,
     /// Whether the store that it was made on takes deletes.
@@ -133,9 +137,20 @@ fn this_cluster_owns_it(facts: &PurgeFacts<'_>) -> Result<(), Refusal> {
 
 /// A misspelt undo window looks like none.
 fn class_is_understood(facts: &PurgeFacts<'_>) -> Result<(), Refusal> {
-    if let Some((class, options)) = &facts.class {
-        options::check_class(class.key.kind(), &class.name, options)?;
-        refuse_if_stray(class)?;
+    let bucket = facts.bucket;
+    let checked = options::check_class(Kind::Class(bucket.api), bucket.class_name(), &bucket.record.options);
+    match &facts.class {
+        Some(class) => checked.and_then(|()| refuse_if_stray(class))?,
+        // Replacing a class in order to correct it removes it for a moment.
+        None if bucket.item.annotation(option::UNDO_WINDOW).is_none() => {
+            let fix = format!(
+                "The class is gone. An admin can create it again, or annotate {} with {}",
+                bucket.item.key,
+                option::UNDO_WINDOW
+            );
+            checked.map_err(|problem| problem.and(&fix))?;
+        }
+        None => {}
     }
     disposal(facts).map(drop)
 }
@@ -143,7 +158,8 @@ fn class_is_understood(facts: &PurgeFacts<'_>) -> Result<(), Refusal> {
 /// An admin who deletes the Bucket ends the window.
 fn undo_window_is_over(facts: &PurgeFacts<'_>) -> Result<(), Refusal> {
     let (bucket, window) = (facts.bucket, disposal(facts)?.undo_window);
-    if bucket.item.is_deleting() || (!bucket.is_released() && (window.is_zero() || !bucket.was_made())) {
+    let may_hold_data = bucket.was_made() || !bucket.record.backend.origin.is_made_by_us();
+    if bucket.item.is_deleting() || (!bucket.is_released() && (window.is_zero() || !may_hold_data)) {
         return Ok(());
     }
     let time = facts.time.ok_or(Refusal::Hold(Stop::Again))?;

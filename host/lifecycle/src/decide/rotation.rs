@@ -104,6 +104,14 @@ pub(crate) fn scheduled_time(accounts: &[Account], every: Duration) -> Option<Ti
     newest.map(|account| later(account.issued_at, every))
 }
 
+/// Deleting a Secret must not put off a key's end. A held key ends when the schedule would have ended it.
+pub(crate) fn keep_to_schedule(accounts: &mut [Account], every: Duration, overlap: Duration, now: Timestamp) {
+    for account in accounts.iter_mut().filter(|account| account.stage == Stage::Held) {
+        let end = later(later(account.issued_at, every).max(now), overlap);
+        account.revoke_at = Some(account.revoke_at.map_or(end, |earlier| earlier.min(end)));
+    }
+}
+
 /// Makes way for a new account. Until `unknown_until`, a grant of the pending one may still take effect.
 pub(crate) fn make_way(accounts: &mut [Account], cause: Cause, now: Timestamp, unknown_until: Timestamp) {
     match cause {

@@ -72,6 +72,18 @@ pub(crate) fn wanted<'a>(
     Ok(wanted)
 }
 
+/// Each quota that has a ceiling, as its option, its key in the driver interface, and the ceiling.
+pub(crate) fn quota_ceilings<'a>(
+    class: impl Fn(&str) -> Option<&'a str>,
+) -> impl Iterator<Item = (&'static str, &'static str, u64)> {
+    SETTINGS.into_iter().filter(|(option, _)| matches!(*option, MAX_SIZE | MAX_OBJECTS)).filter_map(
+        move |(option, setting)| {
+            let text = class(&format!("{option}{CEILING_SUFFIX}")).or_else(|| class(option))?;
+            Some((option, setting, amount(option, option, text).ok()?))
+        },
+    )
+}
+
 /// The choices that lead to the `applied` settings, which leaves out what the class would give anyway.
 pub(crate) fn chosen<'a>(
     class: impl Fn(&str) -> Option<&'a str>,

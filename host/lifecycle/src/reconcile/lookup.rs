@@ -39,7 +39,7 @@ pub(crate) fn present_options(cx: &Context<'_>, bucket: &Bucket) -> Strings {
     let spec = BucketSpec { class: bucket.class_name().to_owned(), ..bucket.spec.clone() };
     match cx.get(&Key::global(Kind::Class(bucket.api), &spec.class)) {
         Some(_) => class_of_bucket(cx, bucket.api, &spec).options,
-        None => bucket.record.options.clone(),
+        None => spec.class_over(Class { options: bucket.record.options.clone(), ..Class::default() }).options,
     }
 }
 
@@ -99,6 +99,6 @@ pub(crate) fn may_close(cx: &Context<'_>, claim: &Item, bucket: &Bucket) -> Step
 }
 
 /// Whether the record came from another cluster, by a restore, and no admin has taken over since.
-pub(crate) fn is_inherited(cx: &Context<'_>, bucket: &Bucket) -> bool {
+pub(crate) fn is_another_clusters(cx: &Context<'_>, bucket: &Bucket) -> bool {
     bucket.record.home.cluster != cx.cluster_uid()
 }

@@ -7,6 +7,7 @@ pub(crate) mod call;
 pub(crate) mod claim;
 pub(crate) mod context;
 pub(crate) mod dormant;
+pub(crate) mod limits;
 pub(crate) mod lookup;
 pub(crate) mod obc;
 pub(crate) mod report;

@@ -127,8 +127,9 @@ fn a_mode_that_the_driver_lacks_ends_a_key_only_for_a_limit() {
 
 #[test]
 fn an_inherited_key_is_taken_to_be_within_its_limits_and_is_kept() {
-    assert_eq!(presumed_modes(&evidence(&[most(ReadOnly)], None), &ask(Some(ReadWrite))), [ReadOnly]);
-    assert_eq!(presumed_modes(&evidence(&[unknown()], None), &ask(None)), [ReadWrite]);
+    assert_eq!(presumed_modes(&evidence(&[most(ReadOnly)], Some(ReadWrite))), [ReadOnly]);
+    assert_eq!(presumed_modes(&evidence(&[unknown()], Some(ReadWrite))), [ReadWrite]);
+    assert_eq!(presumed_modes(&evidence(&[most(WriteOnly)], Some(ReadOnly))), [ReadOnly]);
     let inherited = Evidence { is_inherited: true, ..evidence(&[unknown()], Some(ReadWrite)) };
     assert_eq!(outcome(&inherited, &ask(Some(ReadOnly))), "RightsUnknown");
 }
@@ -159,6 +160,21 @@ fn a_class_option_that_may_be_the_mode_is_not_no_limit() {
                 "it",
             );
             assert_eq!(outcome(&evidence(&[limit], None), &ask(None)), expected, "{key}");
+        }
+    }
+}
+
+#[test]
+fn a_misplaced_mode_is_not_no_limit() {
+    for kind in Api::ALL.into_iter().flat_map(|api| [Kind::Class(api), Kind::Bucket(api)]) {
+        for (patch, expected) in [
+            (json!({"metadata": {"labels": {ACCESS_MODE: "ReadOnly"}}}), "RightsUnknown"),
+            (annotated("bucketwrite.io/access-mode", "ReadOnly"), "RightsUnknown"),
+            (annotated("bucketwright.io/mode", "ReadOnly"), "RightsUnknown"),
+            (annotated("bucketwright.io/purge", "false"), "ReadWrite"),
+        ] {
+            let limit = Limit::of_strays(&item(kind, "it", &patch));
+            assert_eq!(outcome(&evidence(&[limit], None), &ask(None)), expected, "{kind} {patch}");
         }
     }
 }

@@ -33,25 +33,3 @@ fn a_claim_binds_only_a_bucket_that_is_meant_for_it() {
         );
     }
 }
-
-#[test]
-fn a_class_changes_no_setting_of_a_bucket_that_was_there_before() {
-    use bucketwright_api::names::option::{EXPIRE_AFTER, MAX_SIZE};
-    let imported = |settings: Value| json!({"backend": {"origin": "Adopted"}, "settings": settings});
-    for (record, patch, option, expected) in [
-        (json!({}), json!({}), MAX_SIZE, true),
-        (imported(json!({})), json!({}), MAX_SIZE, false),
-        (imported(json!({})), annotated(MAX_SIZE, "7"), MAX_SIZE, true),
-        (imported(json!({"max-bytes": "9"})), json!({}), MAX_SIZE, true),
-        (imported(json!({"expire-days": "7"})), json!({}), EXPIRE_AFTER, true),
-        (imported(json!({"expire-days": "365"})), json!({}), EXPIRE_AFTER, false),
-    ] {
-        for api in Api::ALL {
-            assert_eq!(
-                bucket(api, "Delete", &record, &patch).takes_default(option, "7"),
-                expected,
-                "{record} {option}"
-            );
-        }
-    }
-}

@@ -5,6 +5,7 @@ mod binding;
 mod purge;
 mod restriction;
 mod rotation;
+mod settings;
 mod validity;
 
 use bucketwright_api::{Api, Kind, names::stored};

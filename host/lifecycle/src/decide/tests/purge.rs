@@ -1,4 +1,4 @@
-use bucketwright_api::{Key, Strings, names::admin};
+use bucketwright_api::{Key, names::admin};
 
 use super::*;
 use crate::{
@@ -70,6 +70,8 @@ fn check(case: &Case, change: impl Fn(Api, &mut PurgeFacts<'_>), expected: &str)
 fn the_objects_decide() {
     let fresh = || Case { bucket: json!({}), ..usual() };
     let window = json!({"options": {"bucketwright.io/undo-window": "60s"}});
+    let adopted = json!({"backend": {"origin": "Adopted"}});
+    let unconfirmed = || json!({"status": {"bucketID": "", "phase": ""}});
     let released = |end| Case { record: json!({"releasedAt": at(0), "deleteAt": at(end)}), claim: None, ..fresh() };
     #[rustfmt::skip]
     let table = [
@@ -83,11 +85,13 @@ fn the_objects_decide() {
         (Case { record: json!({"home": {"cluster": "there"}}), ..fresh() },         "release None"),
         (Case { record: json!({"backend": {"origin": "Shared"}}), ..usual() },      "leave"),
         (Case { record: json!({"backend": {"origin": "Adopted"}}), ..usual() },     "purge if Adopted"),
-        (with_bucket(json!({"status": {"bucketID": "", "phase": ""}})),            "purge if Reserved"),
+        (with_bucket(unconfirmed()),                                                "purge if Reserved"),
         (with_bucket(annotated(admin::ABANDON, "true")),                            "leave"),
         (with_bucket(annotated("bucketwright.io/purge", "false")),                  "purge if Marked and empty"),
         (with_bucket(annotated("bucketwright.io/purge", "no")),                     "InvalidRequest"),
         (Case { record: window.clone(), ..fresh() },                                "release Some(1061)"),
+        (Case { record: window.clone(), bucket: unconfirmed(), ..usual() },         "delete the object"),
+        (Case { record: merged(adopted, &window), bucket: unconfirmed(), ..usual() }, "release Some(1061)"),
         (Case { record: window, ..usual() },                                        "purge if Marked"),
         (released(1001),                                                            "UndoWindow"),
         (released(1000),                                                            "delete the object"),
@@ -131,23 +135,28 @@ fn the_surroundings_decide() {
     fn failure(reason: Reason) -> Result<(), Stop> {
         Err(Problem::new(reason, "").into())
     }
-    fn class(api: Api, patch: &Value, option: &str) -> Option<(Item, Strings)> {
-        Some((item(Kind::Class(api), "class", patch), [(format!("bucketwright.io/{option}"), "7d".into())].into()))
-    }
     type Change = fn(Api, &mut PurgeFacts<'_>);
-    let table: [(Change, &str); 8] = [
+    let table: [(Change, &str); 6] = [
         (|_, facts| facts.is_being_uninstalled = true, "hold"),
         (|_, facts| facts.keys_revoked = failure(Reason::WaitingForAccess), "WaitingForAccess"),
         (|_, facts| facts.store = failure(Reason::StoreChanged), "StoreChanged"),
         (|_, facts| facts.outcome_unknown = true, "WaitingForStore"),
         (|_, facts| facts.namesakes = None, "ApiError"),
-        (|api, facts| facts.class = class(api, &json!({}), "undo-window"), "purge if Marked"),
-        (|api, facts| facts.class = class(api, &json!({}), "undo-windw"), "InvalidRequest"),
-        (|api, facts| facts.class = class(api, &label("bucketwright.io/purge"), "undo-window"), "Protected"),
+        (
+            |api, facts| facts.class = Some(item(Kind::Class(api), "class", &label("bucketwright.io/purge"))),
+            "Protected",
+        ),
     ];
     for (change, expected) in table {
         check(&usual(), change, expected);
     }
+    let misspelt = Case { record: json!({"options": {"bucketwright.io/undo-windw": "7d"}}), ..usual() };
+    let settled =
+        Case { bucket: merged(deleted(), &annotated("bucketwright.io/undo-window", "0s")), ..misspelt.clone() };
+    let with_class: Change = |api, facts| facts.class = Some(item(Kind::Class(api), "class", &json!({})));
+    check(&misspelt, with_class, "InvalidRequest");
+    check(&misspelt, |_, _| (), "InvalidRequest");
+    check(&settled, |_, _| (), "purge if Marked");
     let vanished = Case { claim: None, bucket: json!({}), ..usual() };
     check(&vanished, |_, facts| facts.claim_vanished = true, "delete the object");
 }

@@ -65,12 +65,14 @@ fn each_transition_ends_only_what_it_must() {
     type Transition = fn(&mut [Account]);
     let lose: Transition = |it| make_way(it, SecretLost, at(10), at(40));
     let publish: Transition = |it| promote(it, at(10), at(70));
+    let keep: Transition = |it| keep_to_schedule(it, Duration::from_secs(100), Duration::from_secs(60), at(10));
     let overdue: Transition = |it| retire_overdue(it, at(10), None);
     #[rustfmt::skip]
-    let table: [(&[Stage], Transition, &str); 9] = [
+    let table: [(&[Stage], Transition, &str); 10] = [
         (&[First],                   publish,                                           "Current"),
         (&[Held, Current, Issuing],  publish,                                           "Retiring@70 Retiring@70 Current"),
         (&[Held, Issuing],           publish,                                           "Held Current"),
+        (&[Held, Current],           keep,                                              "Held@160 Current"),
         (&[Current],                 lose,                                              "Held"),
         (&[Held, Held, Held, Current], lose,                                            "Retiring@10 Held Held Held"),
         (&[Current, Issuing],        |it| make_way(it, OutcomeUnknown, at(10), at(40)), "Current Retiring@10"),

@@ -167,15 +167,19 @@ fn follow_buckets(cx: &Context<'_>, record: &mut Record) -> Result<(), Problem> 
 
 /// Copies the class's options, for when it is gone.
 fn follow_class(cx: &Context<'_>, access: &Item, record: &mut Record, store: Option<&Store>) {
-    let Ok(class) = find_class(cx, &record.class_key()) else { return };
+    let Ok(mut class) = find_class(cx, &record.class_key()) else { return };
     let has_limit =
         |options: &Strings| options.get(option::ACCESS_MODE).is_some_and(|mode| options::mode("", mode).is_ok());
     // An admin's first word on an inherited key says what it could do all along, and is no narrowing.
     if has_limit(&class.options) && !has_limit(&record.spec.options) {
-        let (evidence, request) = gather(cx, access, &record.spec, store, true);
+        let (evidence, _) = gather(cx, access, &record.spec, store, true);
         if evidence.is_inherited {
-            set_modes(&mut record.spec, &presumed_modes(&evidence, &request));
+            set_modes(&mut record.spec, &presumed_modes(&evidence));
         }
+    }
+    // That word is given once, so removing the option and adding a narrower one is a narrowing.
+    if record.spec.generation == 0 && has_limit(&record.spec.options) && !has_limit(&class.options) {
+        class.options.extend(record.spec.options.remove_entry(option::ACCESS_MODE));
     }
     record.spec.options = class.options;
 }

@@ -3,26 +3,25 @@
 use std::collections::BTreeSet;
 
 use bucketwright_api::{
-    Key, Kind,
-    names::{self, option},
-    record::{AccessRecordSpec, Grant, Origin},
+    Api, Key, Kind,
+    record::{AccessRecordSpec, Grant},
 };
 
 use crate::{
     decide::{
         authorize::{BucketEvidence, Evidence, Request},
         limit::Limit,
-        restriction::{find_restriction, may_restrict},
         validity::not_shared,
     },
     item::Item,
-    model::{class::Class, record::Record},
+    model::record::Record,
     naming, options,
     problem::Problem,
     reason::Reason,
     reconcile::{
         context::Context,
-        lookup::{bucket_of, find_class, present_options},
+        limits::{bucket_limit, class_is_gone, class_limit},
+        lookup::{bucket_of, find_class},
     },
     store::calls::Store,
 };
@@ -48,14 +47,16 @@ pub(crate) fn gather(
             )
         }
         Err(gone) => match Limit::of_options(&key, &spec.options, "the class") {
-            Limit::Unlimited if is_inherited => {
-                (vec![Limit::Unknown(class_of_inherited_key_is_gone(&key))], Some(gone))
-            }
+            Limit::Unlimited if is_inherited => (vec![Limit::Unknown(class_is_gone(&key))], Some(gone)),
             last_seen => (vec![last_seen], Some(gone)),
         },
     };
     let of_bucket = |grant: &Grant| BucketEvidence {
-        limits: [&class_limits[..], &[bucket_limit(cx, spec, grant, store), consent(cx, spec, grant)]].concat(),
+        limits: [
+            &class_limits[..],
+            &[limit_of_grant(cx, spec.api, grant, store, is_inherited || !is_recorded), consent(cx, spec, grant)],
+        ]
+        .concat(),
         granted: is_recorded.then_some(grant.mode),
     };
     let evidence = Evidence {
@@ -82,57 +83,11 @@ pub(crate) fn sources(cx: &Context<'_>, record: &Record) -> BTreeSet<Key> {
     keys
 }
 
-pub(crate) fn class_limit(
-    cx: &Context<'_>,
-    key: &Key,
-    class: &Class,
-    store: Option<&Store>,
-    is_inherited: bool,
-    who: &'static str,
-) -> Limit {
-    let limit = Limit::of_options(key, &class.options, who);
-    let (Limit::Unlimited, Some(item), Some(api)) = (&limit, cx.get(key), key.kind().api()) else { return limit };
-    // An alias takes its parameters away, so the driver never sees them.
-    let is_enforced = |name: &str| {
-        store.is_some_and(|store| store.capabilities().knows_parameter(name))
-            && cx.driver_for_class(api, class).is_ok_and(|(_, passed)| passed.contains_key(name))
-    };
-    match find_restriction(&item, class, is_enforced, is_inherited) {
-        Some(restriction) => Limit::Unknown(Problem::new(Reason::RightsUnknown, restriction.advice())),
-        None => limit,
-    }
-}
-
-/// It goes with the bucket, or an access of another class would get round it.
-fn bucket_limit(cx: &Context<'_>, spec: &AccessRecordSpec, grant: &Grant, store: Option<&Store>) -> Limit {
-    let bucket = match bucket_of(cx, spec.api, grant) {
-        Ok(Some(bucket)) => bucket,
-        Ok(None) => return Limit::Unknown(bucket_is_gone(&Key::global(Kind::Bucket(spec.api), &grant.bucket))),
-        Err(problem) => return Limit::Unknown(problem),
-    };
-    if let Some(value) = bucket.item.annotation(option::ACCESS_MODE) {
-        return Limit::read(value, "the Bucket");
-    }
-    let unknown = bucket.item.annotations().filter(|(key, _)| !options::is_known(bucket.item.key.kind(), key));
-    let mut strays = unknown.chain(bucket.item.foreign().iter().map(|it| (&*it.key, &*it.value)));
-    if let Some((key, _)) = strays.find(|(key, value)| names::resembles_prefix(key) && may_restrict(key, value)) {
-        let message = format!(
-            "{} has {key}, which may be meant as the annotation {}. An admin must correct it",
-            bucket.item.key,
-            option::ACCESS_MODE
-        );
-        return Limit::Unknown(Problem::new(Reason::RightsUnknown, message));
-    }
-    let key = Key::global(Kind::Class(spec.api), bucket.class_name());
-    let who =
-        if grant.backend.origin == Origin::Shared { "the class that names the bucket" } else { "the bucket's class" };
-    let options = present_options(cx, &bucket);
-    match find_class(cx, &key) {
-        // An earlier provisioner took a key's rights from the bucket's StorageClass.
-        Ok(class) if key.kind() == spec.api.access_class() => {
-            class_limit(cx, &key, &Class { options, ..class }, store, false, who)
-        }
-        _ => Limit::of_options(&key, &options, who),
+fn limit_of_grant(cx: &Context<'_>, api: Api, grant: &Grant, store: Option<&Store>, is_new_to_us: bool) -> Limit {
+    match bucket_of(cx, api, grant) {
+        Ok(Some(bucket)) => bucket_limit(cx, &bucket, store, is_new_to_us),
+        Ok(None) => Limit::Unknown(bucket_is_gone(&Key::global(Kind::Bucket(api), &grant.bucket))),
+        Err(problem) => Limit::Unknown(problem),
     }
 }
 
@@ -151,12 +106,4 @@ fn bucket_is_gone(bucket: &Key) -> Problem {
     let message =
         format!("{bucket} was removed, so nothing says what a new key may do. An admin can restore it from a backup");
     Problem::new(Reason::BucketLost, message).after_seconds(3)
-}
-
-fn class_of_inherited_key_is_gone(class: &Key) -> Problem {
-    let message = format!(
-        "An earlier provisioner made this key, and {class} is gone, so nothing says what it may do. It is kept, and no new \
-         one is issued until an admin creates that class again"
-    );
-    Problem::new(Reason::RightsUnknown, message).after_seconds(3)
 }

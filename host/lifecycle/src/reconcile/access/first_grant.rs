@@ -27,13 +27,14 @@ use crate::{
         access::{
             dependants::{Dependants, read_dependants},
             enforce::Enforced,
-            evidence::{class_limit, gather},
+            evidence::gather,
             keys::{read_details, rotation_request, sync_keys},
             record::{add_account, blank_record, create_record, mark_access},
             takeover::unrecorded_account,
         },
         context::Context,
-        lookup::{bound_bucket, bucket_of, find_class, is_inherited},
+        limits::class_limit,
+        lookup::{bound_bucket, bucket_of, find_class, is_another_clusters},
     },
     store::calls::Store,
 };
@@ -56,7 +57,8 @@ pub(crate) async fn grant_first(cx: &Context<'_>, item: &mut Item, api: Api) -> 
         // Status names an account that no record has, and is about to name another.
         let mut account = unrecorded_account(cx, item, access.account_id, Stage::Retiring);
         let bucket = spec.grants.first().and_then(|grant| bucket_of(cx, api, grant).ok()?);
-        account.inherited_from = bucket.filter(|bucket| is_inherited(cx, bucket)).map(|it| it.record.home.cluster);
+        account.inherited_from =
+            bucket.filter(|bucket| is_another_clusters(cx, bucket)).map(|it| it.record.home.cluster);
         spec.accounts.push(Account { revoke_at: Some(cx.now()), ..account });
     }
     read_details(cx, &store, item, &mut spec).await?;

@@ -9,7 +9,10 @@ use bucketwright_driver::{Error, ErrorKind, Title};
 use crate::{
     decide::{
         authorize::{Authorization, authorize},
-        rotation::{Cause, GrantState, Keys, Next, has_key_to_end, has_stray_account, make_way, next_step, promote},
+        rotation::{
+            Cause, GrantState, Keys, Next, has_key_to_end, has_stray_account, keep_to_schedule, make_way, next_step,
+            promote,
+        },
     },
     item::Item,
     memory::{GrantProgress, Operation},
@@ -250,6 +253,9 @@ impl Rotator<'_, '_> {
         self.cx.remember(self.access, |memory| memory.overdue_since = None);
         self.record.promote_first();
         promote(&mut self.record.spec.accounts, now, later(now, overlap));
+        if let Ok(Schedule { every: Some(every), overlap }) = schedule_of(self.record) {
+            keep_to_schedule(&mut self.record.spec.accounts, every, overlap, now);
+        }
         save(self.cx, self.record).await
     }
 

@@ -54,7 +54,8 @@ async fn revoke_due(cx: &Context<'_>, store: &Store, record: &mut Record) -> Ste
         let asked_by = match account.doubt_until {
             _ if record.item.is_deleting() => format!("the end of {} (UID {})", record.access_key(), who.uid),
             Some(_) => "a grant that got no answer".to_owned(),
-            None => "its replacement by a newer key".to_owned(),
+            None if record.current().is_some() => "its replacement by a newer key".to_owned(),
+            None => "a narrower mode, or a rotation that is overdue".to_owned(),
         };
         let request = store.account_request(&record.spec, &account, &modes_of(&record.spec));
         let revoke = async {

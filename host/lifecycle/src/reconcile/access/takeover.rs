@@ -3,7 +3,7 @@
 use bucketwright_api::{
     Api, Key, Kind, Strings,
     names::stored,
-    record::{Account, Grant, Stage},
+    record::{Account, Grant, Mode, Stage},
 };
 
 use crate::{
@@ -26,7 +26,7 @@ use crate::{
         },
         bucket::locked::lock_bucket,
         context::Context,
-        lookup::{bound_bucket, find_class, is_inherited},
+        lookup::{bound_bucket, find_class, is_another_clusters},
     },
 };
 
@@ -43,7 +43,11 @@ pub(crate) async fn take_over_access(cx: &Context<'_>, item: &Item, api: Api) ->
         if let Some(found) = bucket_of_claim_named(cx, &Key::new(Kind::Claim(api), &item.namespace, &target.claim), api)
         {
             let bucket = lock_bucket(cx, &found, api).await?.unlock();
-            grants.push(grant_on(&bucket, target.secret.clone()));
+            // Only COSI v1alpha2 has a mode in the spec, and there it can't be edited.
+            grants.push(Grant {
+                mode: target.mode.unwrap_or(Mode::ReadWrite),
+                ..grant_on(&bucket, target.secret.clone())
+            });
             buckets.push(bucket);
         }
     }
@@ -71,9 +75,8 @@ pub(crate) async fn take_over_obc(cx: &Context<'_>, item: &Item, bucket: &Bucket
         return Ok(());
     }
     let account = (bucket.spec.account_id.clone(), bucket.spec.state.clone());
-    record_account(cx, item, bucket.api, &access, Some(bucket), vec![grant_on(bucket, item.name.clone())], account)
-        .await
-        .map(drop)
+    let grants = vec![Grant { mode: Mode::ReadWrite, ..grant_on(bucket, item.name.clone()) }];
+    record_account(cx, item, bucket.api, &access, Some(bucket), grants, account).await.map(drop)
 }
 
 /// The Bucket of this claim or, if the claim is gone, of the last of its name.
@@ -117,11 +120,12 @@ async fn record_account(
         store.capabilities().require_protocol(&access.protocol).unwrap_or_else(|_| protocol_name(&access.protocol));
     let terms = terms(access, &class, protocol, of_class.map(|(_, parameters)| parameters).unwrap_or_default());
     let mut spec = blank_record(cx, item, api, &store, terms, grants, class.options);
-    let (evidence, request) = gather(cx, item, &spec, Some(&store), false);
-    set_modes(&mut spec, &presumed_modes(&evidence, &request));
+    let (evidence, _) = gather(cx, item, &spec, Some(&store), true);
+    set_modes(&mut spec, &presumed_modes(&evidence));
 
     let mut account = Account { state, ..unrecorded_account(cx, item, id, Stage::Current) };
-    account.inherited_from = bucket.filter(|bucket| is_inherited(cx, bucket)).map(|it| it.record.home.cluster.clone());
+    account.inherited_from =
+        bucket.filter(|bucket| is_another_clusters(cx, bucket)).map(|it| it.record.home.cluster.clone());
     tracing::info!(account = account.id_or_name(), "taking over the account");
     spec.accounts.push(account);
     create_record(cx, item, spec).await

@@ -25,7 +25,7 @@ use crate::{
             locked::{Locked, report_bucket},
             ownership::follow_driver,
             purge_facts::{Live, purge_facts},
-            record::{request_for, requester_for, update_record},
+            record::{follow_class, request_for, requester_for, update_record},
             unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
             upstream_account::revoke_upstream_account,
         },
@@ -39,8 +39,8 @@ use crate::{
 /// For a Bucket whose claim was deleted. It shows on the Bucket why its deletion is stuck.
 pub(crate) async fn dispose_after_claim(cx: &Context<'_>, locked: &mut Locked<'_>) -> Step<()> {
     let bucket = &mut locked.bucket;
-    let options = present_options(cx, bucket);
-    update_record(cx, bucket, |record| record.options = options).await?;
+    // This changes nothing but a finalizer that was stripped.
+    update_record(cx, bucket, |_| ()).await?;
     if let Some(annotation) = adapter::of(bucket.api).rules().claim_deleted_annotation {
         cx.annotate(&mut bucket.item, annotation, Some("")).await?;
     }
@@ -58,8 +58,12 @@ pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
         return finalize(cx, &mut bucket.item, finalizers).await;
     }
     refuse_if_held(&bucket.item)?;
+    follow_class(cx, bucket).await?;
     follow_driver(cx, bucket).await?;
     let live = Live::read(cx, bucket).await?;
+    if present_options(cx, bucket) != bucket.record.options {
+        return Err(Stop::Again);
+    }
     let mut decision = authorize_purge(&purge_facts(cx, bucket, &live));
     if let Err(Refusal::DeleteObject) = decision {
         // The precondition on its version makes sure that nothing has changed since it was read.

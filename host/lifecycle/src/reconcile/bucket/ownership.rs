@@ -15,7 +15,7 @@ use crate::{
     reconcile::{
         bucket::record::{request_for, take_reply, update_record},
         context::Context,
-        lookup::is_inherited,
+        lookup::is_another_clusters,
     },
     store::calls::Store,
 };
@@ -106,7 +106,7 @@ pub(crate) async fn remark_on_request(cx: &Context<'_>, store: &Store, bucket: &
     if bucket.record.backend.id.is_some() {
         find_again(cx, store, bucket).await?;
     }
-    if bucket.record.backend.origin.is_made_by_us() && !is_inherited(cx, bucket) {
+    if bucket.record.backend.origin.is_made_by_us() && !is_another_clusters(cx, bucket) {
         let mark = bucket.record.backend.mark.clone();
         write_mark(cx, store, bucket, &mark).await?;
     }
@@ -143,7 +143,7 @@ async fn write_mark(cx: &Context<'_>, store: &Store, bucket: &Bucket, mark: &str
 /// Records what an admin has confirmed on the BucketDriver: that the store has moved, or that this cluster owns it.
 pub(crate) async fn follow_driver(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
     let Ok(store) = cx.store_at(&bucket.record.home) else { return Ok(()) };
-    let takes_over = is_inherited(cx, bucket) && store.is_taken_over_by(cx.cluster_uid());
+    let takes_over = is_another_clusters(cx, bucket) && store.is_taken_over_by(cx.cluster_uid());
     let mut mark = bucket.record.backend.mark.clone();
     if takes_over && bucket.record.backend.origin.is_made_by_us() {
         mark = fence(cx, &store, bucket).await?;

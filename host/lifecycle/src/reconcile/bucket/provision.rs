@@ -14,13 +14,13 @@ use crate::{
             correction::follow_correction,
             locked::Locked,
             ownership::{follow_driver, keep_reply, look_for, remark_on_request},
-            record::{request_for, update_record},
-            settings::apply_settings,
+            record::{follow_class, request_for, update_record},
+            settings::{apply_ceilings, apply_settings},
             sync::sync_ready,
             unknown_outcome::{assume_earlier_calls, note_unknown_outcome, outcome_unknown_until},
         },
         context::Context,
-        lookup::{is_inherited, present_options},
+        lookup::is_another_clusters,
     },
     store::calls::Store,
 };
@@ -30,8 +30,9 @@ pub(crate) async fn provision(cx: &Context<'_>, locked: &mut Locked<'_>, claim: 
     let bucket = &mut locked.bucket;
     refuse_if_paused(&bucket.item)?;
     follow_correction(cx, bucket).await?;
-    let options = present_options(cx, bucket);
-    update_record(cx, bucket, |record| record.options = options).await?;
+    follow_class(cx, bucket).await?;
+    // This changes nothing but a finalizer that was stripped.
+    update_record(cx, bucket, |_| ()).await?;
     let store = match cx.store_at(&bucket.record.home) {
         // A driver that is down or paused says so itself. Buckets that need nothing of it stay as they are.
         Err(Stop::Problem(problem)) if bucket.is_usable() && !problem.is(Reason::StoreChanged) => return Ok(()),
@@ -43,10 +44,10 @@ pub(crate) async fn provision(cx: &Context<'_>, locked: &mut Locked<'_>, claim: 
     let record = &bucket.record;
     let is_new = !bucket.is_provisioned() && !record.created && record.backend.origin.is_made_by_us();
     match claim {
-        Some(choices) if is_new && !is_inherited(cx, bucket) => {
+        Some(choices) if is_new && !is_another_clusters(cx, bucket) => {
             let info = create_bucket(cx, &store, bucket).await?;
             // Its quota is in place before any key can write to it.
-            apply_settings(cx, &store, bucket, choices.as_ref().map_err(Stop::clone)?, false).await?;
+            apply_settings(cx, &store, bucket, choices, false).await?;
             locked.confirmed = Some(info);
         }
         _ if !bucket.is_provisioned() || bucket.record.trouble.is_some() => {
@@ -55,6 +56,17 @@ pub(crate) async fn provision(cx: &Context<'_>, locked: &mut Locked<'_>, claim: 
         _ => {}
     }
     sync_ready(cx, &store, locked, claim).await
+}
+
+/// What an admin's edit of the class must do even while the claim's tenant holds up all else.
+pub(crate) async fn sync_limits(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
+    follow_class(cx, bucket).await?;
+    match cx.store_at(&bucket.record.home) {
+        Ok(store) if refuse_if_paused(&bucket.item).is_ok() && !is_another_clusters(cx, bucket) => {
+            apply_ceilings(cx, &store, bucket).await
+        }
+        _ => Ok(()),
+    }
 }
 
 async fn create_bucket(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<BucketInfo> {

@@ -15,7 +15,7 @@ use crate::{
     reconcile::{
         bucket::unknown_outcome::outcome_unknown_until,
         context::Context,
-        lookup::{accesses_of, buckets_named, classes_naming, live_claim_of, present_options},
+        lookup::{accesses_of, buckets_named, classes_naming, live_claim_of},
         waiting::await_revocations,
     },
     time::ServerTime,
@@ -64,7 +64,7 @@ pub(crate) fn purge_facts<'a>(cx: &Context<'a>, bucket: &'a Bucket, live: &'a Li
         cluster: cx.cluster_uid(),
         accesses: live.claim.as_ref().map(|claim| accesses_of(cx, claim)).unwrap_or_default(),
         keys_revoked: await_revocations(cx, &bucket.item.key),
-        class: class.map(|class| (class, present_options(cx, bucket))),
+        class,
         namesakes: cx.knows_every_bucket().then(|| namesakes(cx, bucket)),
         store: store.and_then(|store| store.require_deletes()),
         outcome_unknown: outcome_unknown_until(cx, bucket).is_some_and(|until| !cx.is_due(until)),

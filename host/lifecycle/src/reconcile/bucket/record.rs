@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 
 use crate::{
     adapter,
+    decide::protection::refuse_if_paused,
     json::keep_unknown,
     model::bucket::{Bucket, bucket_request},
     problem::Step,
-    reconcile::context::Context,
+    reconcile::{context::Context, lookup::present_options},
 };
 
 /// Stores a change to the record, unless it changes nothing. It also puts back a finalizer that was stripped.
@@ -41,6 +42,15 @@ pub(crate) async fn update_record_and(
         bucket.record = record;
     }
     Ok(())
+}
+
+/// Copies the class's options, for when it is gone.
+pub(crate) async fn follow_class(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
+    let options = present_options(cx, bucket);
+    if options == bucket.record.options || refuse_if_paused(&bucket.item).is_err() {
+        return Ok(());
+    }
+    update_record(cx, bucket, |record| record.options = options).await
 }
 
 /// The text of `record`, with the fields that a newer controller has added to the stored one.

@@ -1,23 +1,21 @@
 //! Writing a bucket's quota, versioning and expiry.
 
-use bucketwright_api::{
-    Strings,
-    names::option,
-    record::{Mode, Origin},
-};
+use bucketwright_api::Strings;
 use bucketwright_driver::Title;
 
 use crate::{
+    decide::settings::{choose_settings, within_ceilings},
     memory::Operation,
     model::bucket::Bucket,
-    options::{self, additional_config::Choices, settings},
-    problem::{Problem, Step},
+    options::additional_config::Choices,
+    problem::Step,
     reconcile::{
         bucket::{
             record::{request_for, update_record},
             unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
         },
         context::Context,
+        limits::bucket_limit,
     },
     store::calls::Store,
 };
@@ -27,16 +25,35 @@ pub(crate) async fn apply_settings(
     cx: &Context<'_>,
     store: &Store,
     bucket: &mut Bucket,
-    choices: &Choices,
+    choices: &Step<Choices>,
     verify: bool,
 ) -> Step<()> {
-    check_choices(bucket, choices)?;
-    if bucket.record.backend.origin == Origin::Shared {
-        return Ok(());
+    let wanted = choices.as_ref().map_err(Clone::clone).and_then(|choices| {
+        let wanted = choose_settings(bucket, choices, &bucket_limit(cx, bucket, Some(store), false))?;
+        store.capabilities().require_settings(&wanted)?;
+        Ok(wanted)
+    });
+    match wanted {
+        Ok(wanted) => write_settings(cx, store, bucket, wanted, verify).await,
+        Err(refused) => apply_ceilings(cx, store, bucket).await.and(Err(refused)),
     }
-    let takes_default = |option: &str, value: &str| bucket.takes_default(option, value);
-    let mut wanted = settings::wanted(|key| bucket.option(key), takes_default, &choices.settings, &choices.fields)?;
-    store.capabilities().require_settings(&wanted)?;
+}
+
+/// A tenant must not keep a quota that an admin has lowered by making its own request fail.
+pub(crate) async fn apply_ceilings(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<()> {
+    match within_ceilings(bucket).filter(|_| bucket.is_usable()) {
+        Some(lowered) => write_settings(cx, store, bucket, lowered, false).await,
+        None => Ok(()),
+    }
+}
+
+async fn write_settings(
+    cx: &Context<'_>,
+    store: &Store,
+    bucket: &mut Bucket,
+    mut wanted: Strings,
+    verify: bool,
+) -> Step<()> {
     wanted.retain(|setting, _| store.description().has(setting));
     let applied: Vec<_> = wanted.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
     if bucket.record.settings.clone().into_iter().eq(applied.clone()) && (!verify || wanted.is_empty()) {
@@ -74,28 +91,4 @@ pub(crate) async fn apply_settings(
         return Ok(());
     }
     update_record(cx, bucket, |record| record.settings = applied.into_iter().collect()).await
-}
-
-/// A claim chooses settings only for a bucket that is its own to change.
-fn check_choices(bucket: &Bucket, choices: &Choices) -> Result<(), Problem> {
-    let Some(first) = choices.settings.keys().next() else { return Ok(()) };
-    let may_write = bucket
-        .option(option::ACCESS_MODE)
-        .is_none_or(|mode| options::mode(option::ACCESS_MODE, mode) == Ok(Mode::ReadWrite));
-    let (key, kind) = match bucket.record.backend.origin {
-        Origin::Shared => {
-            return Err(Problem::unsupported(format!(
-                "{first} has no effect on a bucket that the class names. Remove it"
-            )));
-        }
-        Origin::Adopted if !may_write => (first.as_str(), "that it may not both read and write"),
-        _ if bucket.is_static_and_retained() && choices.settings.contains_key(option::EXPIRE_AFTER) => {
-            (option::EXPIRE_AFTER, "that is retained")
-        }
-        _ => return Ok(()),
-    };
-    Err(Problem::unsupported(format!(
-        "A claim can't set {key} on an adopted bucket {kind}. Remove it; an admin can set it on {}",
-        bucket.item.key
-    )))
 }

@@ -19,7 +19,7 @@ use crate::{
     reconcile::{
         bucket::{locked::Locked, ownership::look_for, record::request_for, settings::apply_settings},
         context::Context,
-        lookup::is_inherited,
+        lookup::is_another_clusters,
     },
     store::calls::Store,
     time::later,
@@ -41,14 +41,13 @@ pub(crate) async fn sync_ready(
             Err(stop) => return Err(stop),
         }
     }
-    if is_inherited(cx, bucket) {
+    if is_another_clusters(cx, bucket) {
         return Err(inherited(bucket, cx.cluster_uid()).into());
     }
     measure(cx, store, bucket).await?;
     if let Some(choices) = claim {
-        let choices = choices.as_ref().map_err(Stop::clone)?;
         apply_settings(cx, store, bucket, choices, is_check_due && locked.confirmed.is_some()).await?;
-        choices.ignored.clone().map_or(Ok(()), Err)?;
+        choices.as_ref().ok().and_then(|choices| choices.ignored.clone()).map_or(Ok(()), Err)?;
     }
     Disposal::read(|key| bucket.option(key))?;
     check_policy_spelling(&bucket.spec.policy)?;

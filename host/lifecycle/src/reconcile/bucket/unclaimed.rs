@@ -21,9 +21,10 @@ use crate::{
             locked::{Locked, lock_bucket, report_bucket},
             ownership::follow_driver,
             provision::provision,
+            record::follow_class,
         },
         context::Context,
-        lookup::{is_inherited, live_claim_of},
+        lookup::{is_another_clusters, live_claim_of},
         report::{finalize, warn},
     },
     time::later,
@@ -74,13 +75,15 @@ async fn sync_unclaimed(cx: &Context<'_>, locked: &mut Locked<'_>) -> (Phase, St
         bucket.item.name,
         bucket.item.key.kind().plural(),
     );
-    let followed = follow_driver(cx, bucket).await;
+    let followed = follow_class(cx, bucket).await.and(follow_driver(cx, bucket).await);
     (Phase::Orphaned, followed.and(Err(Problem::new(Reason::Orphaned, message).after_seconds(2).into())))
 }
 
 async fn sync_released(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
+    follow_class(cx, bucket).await?;
     follow_driver(cx, bucket).await?;
-    let Some(end) = bucket.record.delete_at.filter(|_| bucket.spec.deletes_data() && !is_inherited(cx, bucket)) else {
+    let Some(end) = bucket.record.delete_at.filter(|_| bucket.spec.deletes_data() && !is_another_clusters(cx, bucket))
+    else {
         return Ok(());
     };
     if !cx.is_due(end) {

@@ -23,20 +23,20 @@ pub(crate) fn assume_earlier_calls(cx: &Context<'_>, bucket: &Bucket) {
     };
     cx.remember(&bucket.item, |memory| {
         memory.bucket.is_known = true;
-        memory.bucket.doubt_until = doubt_until;
+        memory.bucket.outcome_unknown_until = doubt_until;
     });
 }
 
 /// Until when some call on this bucket may still take effect.
 pub(crate) fn outcome_unknown_until(cx: &Context<'_>, bucket: &Bucket) -> Option<Timestamp> {
     assume_earlier_calls(cx, bucket);
-    let remembered = cx.remember(&bucket.item, |memory| memory.bucket.doubt_until);
+    let remembered = cx.remember(&bucket.item, |memory| memory.bucket.outcome_unknown_until);
     remembered.max(bucket.record.doubt_until).filter(|until| *until > cx.now())
 }
 
 pub(crate) fn note_unknown_outcome(cx: &Context<'_>, store: &Store, bucket: &Bucket, error: &Error) {
     if error.may_land {
         let until = store.outcome_unknown_until(cx.now());
-        cx.remember(&bucket.item, |memory| memory.bucket.doubt_until = Some(until));
+        cx.remember(&bucket.item, |memory| memory.bucket.outcome_unknown_until = Some(until));
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     reconcile::{
         bucket::record::{requester_for, update_record},
         context::Context,
-        lookup::{is_inherited, live_claim_of},
+        lookup::{is_another_clusters, live_claim_of},
     },
 };
 
@@ -19,7 +19,7 @@ use crate::{
 pub(crate) async fn revoke_upstream_account(cx: &Context<'_>, bucket: &mut Bucket) -> Step<bool> {
     let Some(id) = &bucket.spec.account_id else { return Ok(false) };
     let is_orphan = !bucket.is_released() && live_claim_of(cx, bucket).is_none();
-    if !is_orphan || bucket.is_abandoned() || is_inherited(cx, bucket) {
+    if !is_orphan || bucket.is_abandoned() || is_another_clusters(cx, bucket) {
         return Ok(false);
     }
     let store = cx.store_at(&bucket.record.home).map_err(|stop| stop.and(&bucket.how_to_abandon()))?;

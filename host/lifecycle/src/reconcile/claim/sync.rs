@@ -14,7 +14,7 @@ use crate::{
     reconcile::{
         bucket::{
             locked::{Locked, lock_bucket, report_bucket},
-            provision::provision,
+            provision::{provision, sync_limits},
         },
         claim::{
             accesses::Accesses,
@@ -68,14 +68,11 @@ async fn sync_claim(
     accesses: &dyn Accesses,
     progress: &mut Progress,
 ) -> Step<()> {
-    let bound = bound_bucket(cx, item, api);
-    if bound.is_none() || options::is_set(item, option::PAUSED) {
-        require_served(cx, item, api)?;
-    }
-    refuse_if_paused(item)?;
-    let mut locked = match bound {
+    let mut locked = match bound_bucket(cx, item, api) {
         Some(bound) => lock_bucket(cx, &bound, api).await?,
         None => {
+            require_served(cx, item, api)?;
+            refuse_if_paused(item)?;
             let found = find_or_make_bucket(cx, item, api, claim.as_ref().map_err(Problem::clone)?, accesses).await;
             if found.as_ref().is_err_and(|stop| stop.is(Reason::BucketLost)) {
                 progress.phase = Phase::Lost;
@@ -87,7 +84,15 @@ async fn sync_claim(
         return Err(Stop::Again);
     }
     accesses.take_over(cx, item, &locked.bucket).await?;
-    mark_claim(cx, item, api, &locked.bucket.record.home.driver, &locked.bucket.item.name, json!({})).await?;
+    let marked = match refuse_if_paused(item) {
+        Ok(()) => {
+            mark_claim(cx, item, api, &locked.bucket.record.home.driver, &locked.bucket.item.name, json!({})).await
+        }
+        Err(paused) => Err(paused.into()),
+    };
+    if marked.is_err() {
+        return sync_limits(cx, &mut locked.bucket).await.and(marked);
+    }
 
     let choices = choices(cx, item, claim, &locked.bucket);
     let result = sync_bound(cx, &mut locked, &choices).await;

@@ -1,0 +1,70 @@
+use bucketwright_api::{
+    names::option::{EXPIRE_AFTER, MAX_SIZE, VERSIONING},
+    record::Mode,
+};
+
+use super::*;
+use crate::{
+    decide::{limit::Limit, settings::*},
+    options::additional_config::Choices,
+};
+
+#[test]
+fn a_class_changes_no_setting_of_a_bucket_that_was_there_before() {
+    let imported = |settings: Value| json!({"backend": {"origin": "Adopted"}, "settings": settings});
+    for (record, patch, option, expected) in [
+        (json!({}), json!({}), MAX_SIZE, true),
+        (imported(json!({})), json!({}), MAX_SIZE, false),
+        (imported(json!({})), annotated(MAX_SIZE, "7"), MAX_SIZE, true),
+        (imported(json!({"max-bytes": "9"})), json!({}), MAX_SIZE, true),
+        (imported(json!({"expire-days": "7"})), json!({}), EXPIRE_AFTER, true),
+        (imported(json!({"expire-days": "365"})), json!({}), EXPIRE_AFTER, false),
+    ] {
+        for api in Api::ALL {
+            assert_eq!(
+                bucket(api, "Delete", &record, &patch).takes_default(option, "7"),
+                expected,
+                "{record} {option}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_claim_destroys_nothing_in_a_read_only_bucket() {
+    let written = |setting: &str, value: &str| json!({"settings": {setting: value}});
+    let none = json!({});
+    for (record, patch, choice, is_allowed) in [
+        (none.clone(), none.clone(), Some((EXPIRE_AFTER, "1d")), false),
+        (none.clone(), none.clone(), Some((MAX_SIZE, "1")), true),
+        (written("expire-days", "7"), none.clone(), Some((EXPIRE_AFTER, "7d")), true),
+        (written("expire-days", "7"), none.clone(), Some((EXPIRE_AFTER, "6d")), false),
+        (written("expire-days", "7"), annotated(EXPIRE_AFTER, "6d"), None, true),
+        (written("versioning", "true"), none.clone(), Some((VERSIONING, "false")), false),
+        (written("versioning", "true"), none.clone(), None, false),
+        (json!({"backend": {"origin": "Adopted"}}), none.clone(), Some((MAX_SIZE, "1")), false),
+    ] {
+        let settings = choice.map(|(key, value)| (key.to_owned(), value.to_owned())).into_iter().collect();
+        let (bucket, choices) =
+            (bucket(Api::Obc, "Delete", &record, &patch), Choices { settings, ..Choices::default() });
+        let allows = |mode| choose_settings(&bucket, &choices, &Limit::AtMost(mode, "it")).is_ok();
+        assert_eq!((allows(Mode::ReadOnly), allows(Mode::ReadWrite)), (is_allowed, true), "{record} {choice:?}");
+    }
+}
+
+#[test]
+fn a_ceiling_holds_whatever_the_claim_says() {
+    for (origin, written, expected) in [
+        (
+            "Generated",
+            json!({"max-bytes": "500", "versioning": "true"}),
+            json!({"max-bytes": "100", "versioning": "true"}),
+        ),
+        ("Generated", json!({}), json!({"max-bytes": "100"})),
+        ("Generated", json!({"max-bytes": "50"}), json!(null)),
+        ("Adopted", json!({}), json!(null)),
+    ] {
+        let record = json!({"backend": {"origin": origin}, "settings": written, "options": {MAX_SIZE: "100"}});
+        assert_eq!(json!(within_ceilings(&bucket(Api::Obc, "Delete", &record, &json!({})))), expected, "{record}");
+    }
+}

@@ -1,7 +1,7 @@
 //! The reconcile of an access, and of an AccessRecord whose access has vanished.
 
 use bucketwright_api::{
-    Api,
+    Api, Key,
     names::{self, admin, stored},
 };
 
@@ -26,6 +26,7 @@ use crate::{
         },
         context::Context,
         dormant::retain_while_uninstalling,
+        lookup::find_class,
         report::{finalize, is_ready, report, report_without_status, warn},
     },
 };
@@ -84,11 +85,21 @@ async fn finish_access(cx: &Context<'_>, item: &mut Item, api: Api) -> Step<()> 
             return Ok(());
         }
         if take_over_access(cx, item, api).await?.is_none() && !cx.remember(item, |memory| memory.is_revoked) {
-            cx.driver_named(item.annotation(stored::DRIVER).ok_or(Stop::NotOurs)?)?;
+            require_served(cx, item, api)?;
         }
     }
     revoke_access(cx, item, api).await?;
     finalize(cx, item, &[finalizer]).await
+}
+
+/// Stops unless the access is ours. Its tenant can remove the hint, and then its class tells.
+fn require_served(cx: &Context<'_>, item: &Item, api: Api) -> Step<()> {
+    if let Some(driver) = item.annotation(stored::DRIVER) {
+        return cx.driver_named(driver).map(drop);
+    }
+    let access = adapter::of(api).access(item).map_err(|_| Stop::NotOurs)?;
+    let class = find_class(cx, &Key::global(api.access_class(), &access.class)).map_err(|_| Stop::NotOurs)?;
+    cx.driver_for_class(api, &class).map(drop)
 }
 
 /// Goes on once a deleted access has no key left.

@@ -70,7 +70,10 @@ pub(crate) async fn take_over_obc(cx: &Context<'_>, item: &Item, bucket: &Bucket
     }
     let access = adapter::of(bucket.api).access(item)?;
     // An ObjectBucket that has been released or bound again still names the account of its first claim.
-    let has_account = access.was_granted || (bucket.spec.account_id.is_some() && !bucket.record.created);
+    let is_first_claim = !bucket.record.created;
+    // A deleted claim stays `Bound` after its account is revoked, and then only its ObjectBucket says so.
+    let is_granted = access.was_granted && (is_first_claim || !item.is_deleting());
+    let has_account = is_granted || (bucket.spec.account_id.is_some() && is_first_claim);
     if !has_account || cx.remember(item, |memory| memory.is_revoked) {
         return Ok(());
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bucketwright_api::{
-    Kind,
+    Api, Kind,
     names::{admin, option},
     record::{Origin, Trouble},
 };
@@ -39,8 +39,11 @@ use crate::{
 /// For a Bucket whose claim was deleted. It shows on the Bucket why its deletion is stuck.
 pub(crate) async fn dispose_after_claim(cx: &Context<'_>, locked: &mut Locked<'_>) -> Step<()> {
     let bucket = &mut locked.bucket;
-    // This changes nothing but a finalizer that was stripped.
-    update_record(cx, bucket, |_| ()).await?;
+    // The keys are revoked by now. Unless the record says so, a restart would take over an inherited account again.
+    let may_have_inherited = bucket.api == Api::Obc && !bucket.record.backend.origin.is_made_by_us();
+    let has_served = may_have_inherited && bucket.is_provisioned();
+    // This also puts back a finalizer that was stripped.
+    update_record(cx, bucket, |record| record.created |= has_served).await?;
     if let Some(annotation) = adapter::of(bucket.api).rules().claim_deleted_annotation {
         cx.annotate(&mut bucket.item, annotation, Some("")).await?;
     }

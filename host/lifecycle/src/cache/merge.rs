@@ -53,6 +53,10 @@ impl State {
 
         let present: HashSet<&Key> = items.iter().map(|item| &item.key).collect();
         self.tombstones.retain(|key, tombstone| {
+            // A version from before the list may be from before a restore, and would hide a new object of that name.
+            if key.kind() == kind && !is_ahead(tombstone.version_reply) {
+                tombstone.version = 0;
+            }
             key.kind() != kind || (is_ahead(tombstone.reply) && (tombstone.version > version || present.contains(key)))
         });
         let is_kept = |entry: &Entry| is_ahead(entry.reply) && entry.item.resource_version > version;
@@ -128,9 +132,10 @@ impl State {
     }
 
     pub(super) fn tombstone(&mut self, item: &Item) {
-        if let Some(cached) = self.get(&item.key).filter(|cached| cached.uid == item.uid) {
+        if let Some(cached) = self.entries.get(&item.key).filter(|cached| cached.item.uid == item.uid) {
             self.replies += 1;
-            let tombstone = Tombstone { uid: item.uid.clone(), version: cached.resource_version, reply: self.replies };
+            let (version, version_reply) = (cached.item.resource_version, cached.reply);
+            let tombstone = Tombstone { uid: item.uid.clone(), version, version_reply, reply: self.replies };
             self.tombstones.insert(item.key.clone(), tombstone);
             self.remove(&item.key);
         }

@@ -90,6 +90,8 @@ pub(super) struct Entry {
 pub(super) struct Tombstone {
     pub uid: String,
     pub version: u64,
+    /// The number of the reply that `version` came from, as in an [`Entry`].
+    pub version_reply: u64,
     pub reply: u64,
 }
 

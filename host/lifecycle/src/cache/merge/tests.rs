@@ -71,3 +71,15 @@ fn a_slow_reply_is_not_taken_for_a_restore() {
     cache.learn(&Item::new(CLAIMS, claim(30)), &known);
     assert_eq!((cache.get(&key()).unwrap().resource_version, cache.wants_list(BUCKETS)), (40, false));
 }
+
+#[test]
+fn a_tombstone_from_before_a_restore_hides_no_new_object() {
+    let cache = cache();
+    cache.begin_listing(CLAIMS);
+    remove(&cache);
+    list(&cache, &[], 5);
+    let mut namesake = claim(6);
+    namesake.meta.uid = "2".into();
+    cache.changed(CLAIMS, namesake);
+    assert_eq!(cache.get(&key()).map(|item| item.resource_version), Some(6));
+}

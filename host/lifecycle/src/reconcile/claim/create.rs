@@ -25,7 +25,7 @@ use crate::{
         bucket::locked::Locked,
         claim::{accesses::Accesses, marks::mark_claim},
         context::Context,
-        lookup::{buckets_named, classes_naming, find_class},
+        lookup::{bound_bucket, buckets_named, classes_naming, find_class},
     },
     store::calls::Store,
 };
@@ -54,6 +54,10 @@ pub(crate) async fn create_bucket_object<'a>(
     }
     if backend.origin == Origin::Adopted {
         accesses.before_import(cx, item).await?;
+    }
+    // An earlier create may have landed while we waited, and its name would look like another claim's.
+    if bound_bucket(cx, item, api).is_some() {
+        return Err(Stop::Again);
     }
     let key = free_bucket_key(cx, item, api);
     mark_claim(cx, item, api, store.name(), key.name(), adapter.claim_labels(&class)).await?;

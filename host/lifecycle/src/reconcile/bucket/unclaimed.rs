@@ -9,6 +9,7 @@ use bucketwright_api::{
 
 use crate::{
     adapter::{self, Phase},
+    cache::index::Topic,
     decide::{protection::refuse_if_held, purge::in_undo_window},
     item::Item,
     model::bucket::Bucket,
@@ -64,6 +65,10 @@ async fn sync_unclaimed(cx: &Context<'_>, locked: &mut Locked<'_>) -> (Phase, St
     if bucket.record.claim.is_none() {
         let result = provision(cx, locked, None).await;
         return (locked.phase(), result);
+    }
+    // A bucket that an access has reached is in use, even if its claim never said that it was ready.
+    if !cx.find(Topic::RecordsOnBucket(&bucket.item.key)).is_empty() {
+        cx.remember(&bucket.item, |memory| memory.bucket.has_unproven_claim = false);
     }
     if cx.remember(&bucket.item, |memory| memory.bucket.has_unproven_claim) && refuse_if_held(&bucket.item).is_ok() {
         return (Phase::Deleting, dispose_after_claim(cx, locked).await);

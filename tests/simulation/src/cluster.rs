@@ -1,12 +1,13 @@
 //! A model API server: versions, merge patches, the status subresource, finalizers and schemas that prune or refuse.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     ops::Deref,
     rc::Rc,
 };
 
-use bucketwright_api::{Api, Key, Kind, Meta, Object};
+use bucketwright_api::{Api, Key, Kind, Meta, Object, record::BucketRecord};
 use bucketwright_lifecycle::ApiError;
 use serde_json::{Value, json};
 
@@ -15,11 +16,17 @@ use crate::{
     time::{SECOND, Time, timestamp},
 };
 
+/// etcd's limit in bytes, scaled down so that reaching it is cheap.
+pub const LARGEST_OBJECT: usize = 12_000;
+
 /// One version of an object.
 pub struct Stored {
     pub key: Key,
     pub json: Value,
     pub object: Object,
+    /// The record on a Bucket, parsed when the checker first asks.
+    pub record: OnceCell<Option<BucketRecord>>,
+    size: usize,
 }
 
 impl Deref for Stored {
@@ -32,8 +39,19 @@ impl Deref for Stored {
 
 impl Stored {
     fn new(key: &Key, json: Value) -> Rc<Self> {
-        let object = serde_json::from_slice(&serde_json::to_vec(&json).unwrap()).unwrap();
-        Rc::new(Self { key: key.clone(), json, object })
+        let text = serde_json::to_string(&json).unwrap();
+        Rc::new(Self {
+            key: key.clone(),
+            json,
+            object: serde_json::from_str(&text).unwrap(),
+            record: OnceCell::new(),
+            size: text.len(),
+        })
+    }
+
+    /// Any annotation. The host's own view has only those that it knows.
+    pub fn annotated(&self, name: &str) -> Option<&str> {
+        self.json["metadata"]["annotations"][name].as_str()
     }
 }
 
@@ -42,6 +60,13 @@ pub struct Change {
     /// For a removal, the last state.
     pub new: Rc<Stored>,
     pub is_removal: bool,
+    /// Its place among all changes.
+    pub serial: u64,
+}
+
+pub struct Snapshot {
+    objects: BTreeMap<Key, Rc<Stored>>,
+    version: u64,
 }
 
 /// What v1alpha2's schema lets nobody change once it is set.
@@ -59,7 +84,12 @@ const SET_ONCE: [&str; 8] = [
 pub struct ApiServer {
     objects: BTreeMap<Key, Rc<Stored>>,
     pub version: u64,
+    /// Counts changes. Unlike the version, it never goes back.
+    pub serial: u64,
     pub now: Time,
+    pub is_down: bool,
+    /// The kinds and namespaces in which the host's writes are refused.
+    pub refused: BTreeSet<(Kind, &'static str)>,
     pub terminating_namespaces: BTreeSet<String>,
     /// Not yet seen by the checker and the watches.
     pub changes: Vec<Change>,
@@ -73,7 +103,10 @@ impl ApiServer {
         Self {
             objects: BTreeMap::new(),
             version: 0,
+            serial: 0,
             now: 0,
+            is_down: false,
+            refused: BTreeSet::new(),
             terminating_namespaces: BTreeSet::new(),
             changes: Vec::new(),
             uids: 0,
@@ -100,7 +133,18 @@ impl ApiServer {
 
     /// Loses every object at once, with no events.
     pub fn wipe(&mut self) -> Vec<Rc<Stored>> {
+        self.serial += 1;
         std::mem::take(&mut self.objects).into_values().collect()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { objects: self.objects.clone(), version: self.version }
+    }
+
+    /// Resource versions go back, and will be used again. There are no events.
+    pub fn roll_back(&mut self, snapshot: Snapshot) {
+        self.serial += 1;
+        Snapshot { objects: self.objects, version: self.version } = snapshot;
     }
 
     pub fn create(&mut self, key: &Key, given: &Value) -> Result<Rc<Stored>, ApiError> {
@@ -122,7 +166,7 @@ impl ApiServer {
         metadata["generation"] = 1.into();
         metadata["creationTimestamp"] = self.whole_second();
         self.prune(key, &mut json);
-        Ok(self.store(key, None, json, false))
+        self.store(key, None, json, false)
     }
 
     pub fn patch(&mut self, key: &Key, patch: &Value) -> Result<Rc<Stored>, ApiError> {
@@ -160,7 +204,7 @@ impl ApiServer {
             json["metadata"]["deletionTimestamp"] = self.whole_second();
             json["metadata"]["generation"] = (old.generation + 1).into();
         }
-        let new = self.store(key, Some(old), json, !is_held);
+        let new = self.store(key, Some(old), json, !is_held)?;
         Ok(is_held.then_some(new))
     }
 
@@ -198,13 +242,13 @@ impl ApiServer {
         }
         if old.is_deleting() && finalizers.is_empty() {
             // The reply to the last update has the old version, and only the watch event has the new one.
-            self.store(&key, Some(old.clone()), old.json.clone(), true);
+            self.store(&key, Some(old.clone()), old.json.clone(), true)?;
             return Ok(Stored::new(&key, json));
         }
         if json["spec"] != old.json["spec"] {
             json["metadata"]["generation"] = (old.generation + 1).into();
         }
-        Ok(self.store(&key, Some(old), json, false))
+        self.store(&key, Some(old), json, false)
     }
 
     fn prune(&self, key: &Key, json: &mut Value) {
@@ -215,21 +259,32 @@ impl ApiServer {
             json["spec"]["claimRef"] = json!({});
         }
         if let Some(metadata) = json["metadata"].as_object_mut() {
-            metadata.retain(|_, value| *value != json!([]) && *value != json!({}));
+            metadata.retain(|_, value| !value.as_array().is_some_and(Vec::is_empty) && *value != json!({}));
         }
     }
 
-    fn store(&mut self, key: &Key, old: Option<Rc<Stored>>, mut json: Value, is_removal: bool) -> Rc<Stored> {
-        self.version += 1;
-        json["metadata"]["resourceVersion"] = self.version.to_string().into();
+    fn store(
+        &mut self,
+        key: &Key,
+        old: Option<Rc<Stored>>,
+        mut json: Value,
+        is_removal: bool,
+    ) -> Result<Rc<Stored>, ApiError> {
+        json["metadata"]["resourceVersion"] = (self.version + 1).to_string().into();
         let new = Stored::new(key, json);
+        // Users can always take back what they wrote, and delete the object.
+        let grows = old.as_ref().is_none_or(|old| old.size < new.size && old.is_deleting() == new.is_deleting());
+        if new.size > LARGEST_OBJECT && grows && !is_removal {
+            return Err(ApiError::Other("etcdserver: request is too large".into()));
+        }
+        (self.version, self.serial) = (self.version + 1, self.serial + 1);
         if is_removal {
             self.objects.remove(key);
         } else {
             self.objects.insert(key.clone(), new.clone());
         }
-        self.changes.push(Change { old, new: new.clone(), is_removal });
-        new
+        self.changes.push(Change { old, new: new.clone(), is_removal, serial: self.serial });
+        Ok(new)
     }
 
     fn whole_second(&self) -> Value {

@@ -11,7 +11,7 @@ use bucketwright_driver::{
 
 use crate::{
     link::{Answer, Link, Request},
-    store::{Operation, Reply, StoredBucket},
+    store::{Address, Operation, Reply, StoredBucket},
     time::timestamp,
 };
 
@@ -21,10 +21,16 @@ pub struct ModelDriver {
     link: Arc<Link>,
     description: Description,
     has_opaque_ids: bool,
+    address: Address,
 }
 
-fn name_on_store<'a>(name: &'a str, id: Option<&'a String>) -> &'a str {
-    id.map_or(name, |id| id.trim_start_matches(ID_PREFIX))
+pub fn id_of(name: &str, is_opaque: bool) -> String {
+    format!("{}{name}", if is_opaque { ID_PREFIX } else { "" })
+}
+
+/// As on Garage, an id will do where a name is asked for.
+pub fn name_on_store<'a>(name: &'a str, id: Option<&'a String>) -> &'a str {
+    id.map_or(name, String::as_str).trim_start_matches(ID_PREFIX)
 }
 
 fn check_title(bucket: &Bucket, found: &StoredBucket) -> Result<(), Error> {
@@ -45,7 +51,7 @@ fn raced() -> Error {
 }
 
 impl ModelDriver {
-    pub fn new(link: Arc<Link>, has_opaque_ids: bool) -> Self {
+    pub fn new(link: Arc<Link>, has_opaque_ids: bool, address: Address) -> Self {
         let features = [feature::READ_ONLY, feature::WRITE_ONLY, feature::MULTI_BUCKET, feature::MAX_BYTES];
         let description = Description {
             name: "model".into(),
@@ -55,13 +61,16 @@ impl ModelDriver {
             exports_usage: true,
             ..Description::default()
         };
-        Self { link, description, has_opaque_ids }
+        Self { link, description, has_opaque_ids, address }
     }
 
     async fn send(&self, who: &Requester, name: &str, operation: Operation) -> Result<Reply, Error> {
+        if self.address == Address::Wrong {
+            return Ok(Reply::Refused);
+        }
         match self.link.ask(Request::Store { operation, name: name.into(), asker: who.uid.clone() }).await {
             Answer::Store(answer) => answer,
-            Answer::Api(_) => unreachable!("the API server answered for the store"),
+            _ => unreachable!("the API server answered for the store"),
         }
     }
 
@@ -81,13 +90,14 @@ impl ModelDriver {
     }
 
     fn id(&self, name: &str) -> String {
-        format!("{}{name}", if self.has_opaque_ids { ID_PREFIX } else { "" })
+        id_of(name, self.has_opaque_ids)
     }
 
     fn info(&self, bucket: &Bucket) -> BucketInfo {
-        let details = [(keys::S3_ENDPOINT, "http://store.example"), (keys::S3_BUCKET, &bucket.name)];
+        let name = name_on_store(&bucket.name, None);
+        let details = [(keys::S3_ENDPOINT, "http://store.example"), (keys::S3_BUCKET, name)];
         let details = details.map(|(key, value)| (key.into(), value.into())).into();
-        BucketInfo { id: self.id(&bucket.name), state: Pairs::new(), details }
+        BucketInfo { id: self.id(name), state: Pairs::new(), details }
     }
 }
 
@@ -149,7 +159,7 @@ impl Driver for ModelDriver {
                 Mode::ReadOnly => record::Mode::ReadOnly,
                 Mode::WriteOnly => record::Mode::WriteOnly,
             };
-            rights.push((permission.bucket.name.clone(), mode));
+            rights.push((name_on_store(&permission.bucket.name, None).to_owned(), mode));
         }
         let name = name_on_store(&account.name, account.id.as_ref());
         self.send(who, name, Operation::PutAccount(rights)).await?;

@@ -1,5 +1,7 @@
 //! The course of one history: a storm, a calm, a restart, perhaps a disaster, and then the end of everything.
 
+use std::{mem, ops::Range};
+
 use bucketwright_api::{
     Kind,
     names::{admin, option},
@@ -10,14 +12,17 @@ use crate::{
     checker::{Checker, Verdict, require, view},
     cluster::remove,
     manifests,
-    plan::{OUTSIDE_BUCKETS, Restore},
-    time::{RECHECK_INTERVAL, SECOND, Time},
-    users::Habit,
+    plan::{OUTSIDE_BUCKETS, Restore, Rollback},
+    time::{RECHECK_INTERVAL, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, Time},
+    users::{Habit, TWIN},
     world::World,
 };
 
 /// Longer than any backoff, undo window and periodic check.
 const TIME_TO_SETTLE: Time = 2 * RECHECK_INTERVAL;
+
+/// Longer than a stalled watch, a backoff and a call together.
+const TIME_TO_RETRY: Time = 75 * SECOND;
 
 impl World {
     pub fn live_through(&mut self) -> Verdict {
@@ -32,12 +37,14 @@ impl World {
 
         self.is_stormy = true;
         self.act(Habit::Claim);
-        for _ in 0..self.random.u32(3..20) {
-            self.pause_between_actions()?;
-            let habit = self.plan.habits[self.random.usize(..self.plan.habits.len())];
-            self.act(habit);
+        self.act_at_random(3..20)?;
+        if let Some(rollback) = self.plan.rollback {
+            self.snapshot_and_restore(rollback)?;
         }
         self.settle()?;
+        if self.plan.rollback == Some(Rollback::StoreMovesOn) {
+            return Ok(());
+        }
         self.stay_quiet()?;
         if let Some(restore) = self.plan.restore {
             self.restore_from_backup(restore)?;
@@ -45,8 +52,21 @@ impl World {
         self.tear_down()
     }
 
+    pub fn act_at_random(&mut self, times: Range<u32>) -> Verdict {
+        for _ in 0..self.random.u32(times) {
+            self.pause_between_actions()?;
+            let habit = self.any_habit();
+            self.act(habit);
+        }
+        Ok(())
+    }
+
+    pub fn any_habit(&mut self) -> Habit {
+        self.plan.habits[self.random.usize(..self.plan.habits.len())]
+    }
+
     /// From within the host's next step to long after it has finished.
-    fn pause_between_actions(&mut self) -> Verdict {
+    pub fn pause_between_actions(&mut self) -> Verdict {
         let longest = self.pick([10, 60, 60, 200, 200, SECOND, 8 * SECOND]);
         let pause = self.random.u64(..longest);
         self.wait(pause)
@@ -56,7 +76,21 @@ impl World {
         self.wait(2 * SECOND)?;
         self.trace(|| "--- faults end".into());
         self.is_stormy = false;
-        self.lift(option::PAUSED);
+        self.apply_classes();
+        self.confirm_store();
+        if mem::take(&mut self.checker.is_obstructed) {
+            // Nothing that a tenant does may keep a key alive that should end.
+            let rotates = self.plan.classes.iter().any(|class| class.rotates);
+            let (calm_since, wait) =
+                (self.now, TIME_TO_RETRY + if rotates { ROTATE_EVERY + ROTATION_OVERLAP } else { 0 });
+            self.checker.obstructed_until = Some(calm_since + wait);
+            self.wait(wait)?;
+            self.judge(|checker, scene| checker.check_despite_obstruction(calm_since, scene));
+            self.trace(|| "--- tenants stop obstructing".into());
+            self.stop_meddling();
+            self.lift_misspelt_protections();
+            self.correct_limits();
+        }
         self.wait(TIME_TO_SETTLE)?;
         self.judge(Checker::check_settled);
         self.wait(0)
@@ -88,12 +122,14 @@ impl World {
         }
         self.trace(|| format!("--- the cluster is lost, and restored: {restore:?}"));
         let ready = self.cluster.list(Kind::Claim(self.plan.api)).filter(|claim| view::says_ready(claim));
+        // One that its tenant has since pointed at another's bucket comes back as a guest.
         let owed: Vec<_> = ready
+            .filter(|claim| claim.annotation(option::SHARED_FROM).is_none())
             .filter_map(|claim| Some((claim.key.clone(), self.checker.bucket_of(&claim.uid)?.to_owned())))
             .collect();
         self.leader().into_iter().for_each(|leader| self.kill_host(leader));
         let mut backup = self.cluster.wipe();
-        self.checker.note_disaster();
+        self.checker.note_disaster(&self.cluster);
         self.wait(25 * SECOND)?;
         self.saw("restore");
         if restore == Restore::OtherCluster {
@@ -149,18 +185,14 @@ impl World {
             if warning.is_some_and(|advice| advice.contains("has lost our mark")) {
                 self.annotate(&key, admin::ADOPT, Some("true"));
             }
-            self.patch(&key, &json!({"spec": {manifests::policy_field(api): "Delete"}}));
+            // Two Buckets that each would destroy the same data wait for one another.
+            let policy = manifests::policy(key.name() != TWIN);
+            self.patch(&key, &json!({"spec": {manifests::policy_field(api): policy}}));
             self.delete(&key);
         }
         // A restored record waits an hour for its access.
         self.wait(TIME_TO_SETTLE + 3600 * SECOND * Time::from(self.plan.restore.is_some()))?;
         self.judge(|checker, scene| checker.check_empty(scene));
         self.wait(0)
-    }
-
-    pub fn lift(&mut self, annotation: &str) {
-        for key in self.cluster.all().map(|object| object.key.clone()).collect::<Vec<_>>() {
-            self.annotate(&key, annotation, None);
-        }
     }
 }

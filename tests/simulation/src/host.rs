@@ -14,15 +14,14 @@ use std::{
 };
 
 use bucketwright_api::{Key, Kind};
-use bucketwright_driver::Pairs;
-use bucketwright_lifecycle::{Cache, Config, DriverEntry, DriverState, Installed, Lifecycle, Outcome, Serving};
+use bucketwright_lifecycle::{Cache, Config, Installed, Lifecycle, Outcome, Serving};
 use parking_lot::Mutex;
 
 use crate::{
-    driver::ModelDriver,
+    checker::Heard,
     link::Link,
     network::Caller,
-    plan::DRIVER,
+    store::Address,
     time::{CALL_TIMEOUT, RECHECK_INTERVAL, SECOND, Time, reaching},
     watch::Watch,
     world::World,
@@ -36,9 +35,10 @@ pub struct Host {
     /// Once another leader has started: when the last of this one's requests lands.
     pub silent_by: Option<Time>,
     life: Rc<Lifecycle>,
-    link: Arc<Link>,
-    serving: Arc<Serving>,
-    is_driver_loaded: bool,
+    pub link: Arc<Link>,
+    /// The first driver, and the other.
+    pub serving: [Arc<Serving>; 2],
+    pub is_driver_loaded: bool,
     woken: Arc<Mutex<Vec<Key>>>,
     queued: BTreeSet<Key>,
     tasks: BTreeMap<Key, Task>,
@@ -49,6 +49,7 @@ struct Task {
     future: Pin<Box<dyn Future<Output = Outcome>>>,
     is_runnable: Arc<Flag>,
     began: Time,
+    heard: Heard,
     is_wanted_again: bool,
 }
 
@@ -77,13 +78,7 @@ impl World {
         let interval = Duration::from_millis(RECHECK_INTERVAL);
         let config = Config { cluster: self.cluster_uid.into(), recheck_interval: interval, usage_interval: interval };
         let life = Rc::new(Lifecycle::new(config, cache.clone(), (self.wrappers.cluster)(link.clone()), link.clone()));
-        let serving = Arc::new(Serving {
-            driver: (self.wrappers.driver)(Arc::new(ModelDriver::new(link.clone(), self.plan.has_opaque_ids))),
-            store: "endpoint=http://store.example".into(),
-            config: Pairs::new(),
-            ca_bundle: None,
-            timeout: Duration::from_millis(CALL_TIMEOUT),
-        });
+        let serving = [self.address, Address::Alias].map(|address| self.serving_at(address, &link));
         let installed = Installed { keeps_conditions: self.plan.keeps_conditions, terminating: false };
         let kinds = self.plan.watched_kinds();
         kinds.iter().for_each(|kind| cache.set_installed(*kind, Some(installed)));
@@ -146,22 +141,6 @@ impl World {
         self.start_host();
     }
 
-    pub fn announce_driver(&mut self) {
-        for host in self.hosts.values() {
-            host.cache.set_driver(DriverEntry {
-                name: DRIVER.into(),
-                aliases: Vec::new(),
-                annotations: self.driver_annotations.clone(),
-                paused: self.checker.pause.map(|(paused, _)| paused),
-                terminating: false,
-                state: match host.is_driver_loaded {
-                    true => DriverState::Serving(host.serving.clone()),
-                    false => DriverState::Loading,
-                },
-            });
-        }
-    }
-
     pub fn host(&mut self, id: HostId) -> &mut Host {
         self.hosts.get_mut(&id).expect("the host is alive")
     }
@@ -182,6 +161,9 @@ impl World {
     pub fn run_hosts(&mut self) {
         while let Some((id, key)) = self.runnable() {
             self.poll(id, key);
+            if self.hosts.contains_key(&id) {
+                self.relist_where_wanted(id);
+            }
         }
         let woken = self
             .hosts
@@ -214,25 +196,26 @@ impl World {
     }
 
     fn begin(&mut self, id: HostId, key: Key) {
-        let began = self.now;
+        let (began, api) = (self.now, self.plan.api);
         let host = self.host(id);
+        let heard = Heard::new(api, |kind| host.watches[&kind].heard);
         host.queued.remove(&key);
         host.timers.remove(&key);
         let (life, own_key) = (host.life.clone(), key.clone());
         let future = Box::pin(async move { life.reconcile(&own_key).await });
         let is_runnable = Arc::new(Flag(AtomicBool::new(true)));
-        host.tasks.insert(key, Task { future, is_runnable, began, is_wanted_again: false });
+        host.tasks.insert(key, Task { future, is_runnable, began, heard, is_wanted_again: false });
     }
 
     fn poll(&mut self, id: HostId, key: Key) {
-        let now = self.now;
+        let (now, skew) = (self.now, self.skew);
         let host = self.host(id);
-        *host.link.now.lock() = now;
+        (*host.link.now.lock(), *host.link.skew.lock()) = (now, skew);
         let task = host.tasks.get_mut(&key).expect("the task is running");
         task.is_runnable.0.store(false, Relaxed);
         let waker = Waker::from(task.is_runnable.clone());
         let Poll::Ready(outcome) = task.future.as_mut().poll(&mut Context::from_waker(&waker)) else {
-            let caller = Caller { host: id, reconciling: key, since: task.began };
+            let caller = Caller { host: id, reconciling: key, since: task.began, heard: task.heard };
             let sent = host.link.outbox.lock().pop();
             if let Some((request, answer_to)) = sent {
                 self.send(caller, request, answer_to);
@@ -241,7 +224,7 @@ impl World {
         };
         if host.tasks.remove(&key).is_some_and(|task| task.is_wanted_again) {
             self.enqueue(id, key);
-        } else if let Some(due) = outcome.again_at.map(reaching) {
+        } else if let Some(due) = outcome.again_at.map(|time| reaching(time - skew)) {
             host.timers.insert(key.clone(), due);
             self.for_host(id, due.saturating_sub(now), move |world| {
                 if world.host(id).timers.get(&key) == Some(&due) {

@@ -15,14 +15,17 @@
 )]
 
 mod checker;
+mod clock;
 mod cluster;
 mod driver;
 mod history;
 mod host;
 mod link;
+mod loader;
 mod manifests;
 mod network;
 mod plan;
+mod rollback;
 mod store;
 mod time;
 mod upstream;

@@ -1,13 +1,13 @@
 //! A host's only way out. Each request waits here until the world has answered it, so every await is an interleaving.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bucketwright_api::{Key, Kind, Object};
 use bucketwright_driver::Error;
 use bucketwright_lifecycle::{ApiError, Clock, Cluster};
 use fastrand::Rng;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -20,6 +20,7 @@ use crate::{
 pub enum Verb {
     Get,
     GetCrd,
+    GetTime,
     Create(Value),
     Patch(Value),
     PatchStatus(Value),
@@ -33,18 +34,23 @@ pub enum Request {
 
 pub enum Answer {
     Api(Result<Option<Object>, ApiError>),
+    Time(Timestamp),
     Store(Result<Reply, Error>),
 }
 
 impl Request {
     pub fn is_write(&self) -> bool {
-        !matches!(self, Self::Api(_, Verb::Get | Verb::GetCrd) | Self::Store { operation: Operation::Look, .. })
+        !matches!(
+            self,
+            Self::Api(_, Verb::Get | Verb::GetCrd | Verb::GetTime) | Self::Store { operation: Operation::Look, .. }
+        )
     }
 
     pub fn summary(&self) -> String {
         match self {
             Self::Api(key, Verb::Get) => format!("get {key}"),
             Self::Api(key, Verb::GetCrd) => format!("get the CRD of {}", key.kind()),
+            Self::Api(_, Verb::GetTime) => "get the time".into(),
             Self::Api(key, Verb::Create(object)) => format!("create {key} {object}"),
             Self::Api(key, Verb::Patch(patch) | Verb::PatchStatus(patch)) => format!("patch {key} {patch}"),
             Self::Api(key, Verb::Delete(uid, _)) => format!("delete {key} {uid}"),
@@ -55,13 +61,20 @@ impl Request {
 
 pub struct Link {
     pub now: Mutex<Time>,
+    /// How far this host's wall clock is ahead.
+    pub skew: Mutex<SignedDuration>,
     pub outbox: Mutex<Vec<(Request, oneshot::Sender<Answer>)>>,
     random: Mutex<Rng>,
 }
 
 impl Link {
     pub fn new(random: Rng) -> Arc<Self> {
-        Arc::new(Self { now: Mutex::default(), outbox: Mutex::default(), random: Mutex::new(random) })
+        Arc::new(Self {
+            now: Mutex::default(),
+            skew: Mutex::default(),
+            outbox: Mutex::default(),
+            random: Mutex::new(random),
+        })
     }
 
     pub async fn ask(&self, request: Request) -> Answer {
@@ -73,14 +86,18 @@ impl Link {
     async fn api(&self, key: &Key, verb: Verb) -> Result<Option<Object>, ApiError> {
         match self.ask(Request::Api(key.clone(), verb)).await {
             Answer::Api(answer) => answer,
-            Answer::Store(_) => unreachable!("the store answered for the API server"),
+            _ => unreachable!("the answer is to another request"),
         }
     }
 }
 
 impl Clock for Link {
     fn now(&self) -> Timestamp {
-        timestamp(*self.now.lock())
+        timestamp(*self.now.lock()) + *self.skew.lock()
+    }
+
+    fn uptime(&self) -> Duration {
+        Duration::from_millis(*self.now.lock())
     }
 
     fn random(&self) -> u64 {
@@ -112,5 +129,13 @@ impl Cluster for Link {
 
     async fn is_being_uninstalled(&self, kind: Kind) -> Result<bool, ApiError> {
         self.api(&Key::global(kind, ""), Verb::GetCrd).await.map(|_| false)
+    }
+
+    async fn time(&self) -> Result<Option<Timestamp>, ApiError> {
+        match self.ask(Request::Api(Key::global(Kind::BucketDriver, ""), Verb::GetTime)).await {
+            Answer::Time(time) => Ok(Some(time)),
+            Answer::Api(failure) => failure.map(|_| None),
+            Answer::Store(_) => unreachable!("the store answered for the API server"),
+        }
     }
 }

@@ -4,7 +4,7 @@ use bucketwright_api::{Api, Key, Strings, names::option, record::Mode};
 use serde_json::{Value, json};
 
 use crate::{
-    plan::{CLASS_QUOTA, Class, DRIVER, OUTSIDE_BUCKETS},
+    plan::{CLASS_QUOTA, Class, DRIVER, OTHER_DRIVER, OUTSIDE_BUCKETS},
     time::{ROTATE_EVERY, ROTATION_OVERLAP, UNDO_WINDOW},
 };
 
@@ -24,6 +24,10 @@ pub fn policy(deletes: bool) -> &'static str {
 
 pub fn policy_field(api: Api) -> &'static str {
     if api == Api::Obc { "reclaimPolicy" } else { "deletionPolicy" }
+}
+
+pub fn driver_of(class: &Class) -> &'static str {
+    if class.has_other_driver { OTHER_DRIVER } else { DRIVER }
 }
 
 fn given<const N: usize>(options: [(bool, &str, &str); N]) -> Strings {
@@ -47,19 +51,20 @@ pub fn bucket_class(api: Api, class: &Class) -> Value {
         (class.adopts_existing, option::ADOPT_EXISTING, OUTSIDE_BUCKETS[0]),
         (class.names_bucket, "bucketName", OUTSIDE_BUCKETS[1]),
     ]);
-    let policy = policy(class.deletes);
+    let (driver, policy) = (driver_of(class), policy(class.deletes));
     match api {
-        Api::CosiV1alpha1 => json!({"driverName": DRIVER, "deletionPolicy": policy, "parameters": options}),
-        Api::CosiV1alpha2 => json!({"spec": {"driverName": DRIVER, "deletionPolicy": policy, "parameters": options}}),
+        Api::CosiV1alpha1 => json!({"driverName": driver, "deletionPolicy": policy, "parameters": options}),
+        Api::CosiV1alpha2 => json!({"spec": {"driverName": driver, "deletionPolicy": policy, "parameters": options}}),
         Api::Obc => {
             options.extend(access_options(class));
-            json!({"provisioner": DRIVER, "reclaimPolicy": policy, "parameters": options})
+            json!({"provisioner": driver, "reclaimPolicy": policy, "parameters": options})
         }
     }
 }
 
 pub fn access_class(api: Api, class: &Class) -> Value {
-    let mut fields = json!({"driverName": DRIVER, "authenticationType": "Key", "parameters": access_options(class)});
+    let mut fields =
+        json!({"driverName": driver_of(class), "authenticationType": "Key", "parameters": access_options(class)});
     if api == Api::CosiV1alpha1 {
         return fields;
     }
@@ -99,12 +104,21 @@ pub fn access(api: Api, class: &str, targets: &[Target]) -> Value {
 }
 
 /// A COSI Bucket for one that is already on the store. v1alpha1 lets it be open to any claim.
-pub fn static_bucket(api: Api, name: &str, deletes: bool, reserved_for: &Key, is_open: bool) -> Value {
+pub fn static_bucket(api: Api, driver: &str, name: &str, deletes: bool, reserved_for: &Key, is_open: bool) -> Value {
     let reference = json!({"namespace": reserved_for.namespace(), "name": reserved_for.name()});
-    let mut spec = json!({"driverName": DRIVER, "existingBucketID": name, "deletionPolicy": policy(deletes)});
+    let mut spec = json!({"driverName": driver, "existingBucketID": name, "deletionPolicy": policy(deletes)});
     match api {
         Api::CosiV1alpha1 => spec["bucketClaim"] = if is_open { json!({}) } else { reference },
         _ => spec["bucketClaimRef"] = reference,
     }
     json!({"spec": spec})
+}
+
+pub fn static_object_bucket(class: &str, name: &str, deletes: bool) -> Value {
+    json!({"spec": {"storageClassName": class, "reclaimPolicy": policy(deletes), "endpoint": {"bucketName": name}}})
+}
+
+/// A Secret that a tenant made, and the host must leave alone.
+pub fn own_secret() -> Value {
+    json!({"data": {"password": "aHVudGVyMg=="}})
 }

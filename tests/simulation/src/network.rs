@@ -1,15 +1,16 @@
 //! What becomes of a request: when it lands, whether its sender hears of that, and whether the sender survives it.
 
-use bucketwright_api::Key;
+use bucketwright_api::{Key, Kind};
 use bucketwright_driver::{Error, ErrorKind};
 use bucketwright_lifecycle::ApiError;
 use serde_json::json;
 use tokio::sync::oneshot::Sender;
 
 use crate::{
+    checker::Heard,
     host::HostId,
     link::{Answer, Request, Verb},
-    time::{CALL_TIMEOUT, SECOND, Time},
+    time::{CALL_TIMEOUT, SECOND, Time, timestamp},
     world::{Actor, World},
 };
 
@@ -18,6 +19,8 @@ pub struct Caller {
     pub host: HostId,
     pub reconciling: Key,
     pub since: Time,
+    /// What its host's watches had told it by then.
+    pub heard: Heard,
 }
 
 pub struct InFlight {
@@ -124,15 +127,26 @@ impl World {
 
     fn land(&mut self, flight: InFlight) {
         let answer = match &flight.request {
+            // As in a Date header, the fraction of a second is dropped.
+            Request::Api(_, Verb::GetTime) if !self.cluster.is_down => {
+                Answer::Time(timestamp(self.now / SECOND * SECOND))
+            }
             Request::Api(key, verb) => {
                 if flight.request.is_write() && self.strikes(self.plan.faults.rival_write, "rival write") {
                     let label = json!({"metadata": {"labels": {"touched": self.now.to_string()}}});
                     let _ = self.cluster.patch(key, &label);
                     self.publish_changes(Actor::Bystander);
                 }
+                let is_refused =
+                    |(kind, namespace): &(Kind, &str)| *kind == key.kind() && *namespace == key.namespace();
                 let result = match verb {
+                    _ if self.cluster.is_down => Err(ApiError::Other("connection refused".into())),
+                    _ if flight.request.is_write() && self.cluster.refused.iter().any(is_refused) => {
+                        self.saw("write refused in a namespace");
+                        Err(ApiError::Other("denied by a policy".into()))
+                    }
                     Verb::Get => self.cluster.get(key).cloned().ok_or(ApiError::NotFound).map(Some),
-                    Verb::GetCrd => Ok(None),
+                    Verb::GetCrd | Verb::GetTime => Ok(None),
                     Verb::Create(object) => self.cluster.create(key, object).map(Some),
                     Verb::Patch(patch) => self.cluster.patch(key, patch).map(Some),
                     Verb::PatchStatus(patch) => self.cluster.patch_status(key, patch).map(Some),

@@ -10,6 +10,8 @@ pub const NAMESPACES: [&str; 2] = ["a", "a-b"];
 pub const CLAIM_NAMES: [&str; 2] = ["b-c", "c"];
 pub const CLASS_NAMES: [&str; 2] = ["gold", "iron"];
 pub const DRIVER: &str = "model.example.com";
+/// It reaches the same store by another name.
+pub const OTHER_DRIVER: &str = "other.example.com";
 /// Buckets that hold data before the history begins.
 pub const OUTSIDE_BUCKETS: [&str; 2] = ["archive", "commons"];
 pub const CLASS_QUOTA: &str = "1000";
@@ -24,6 +26,7 @@ pub struct Plan {
     pub keys_expire: bool,
     pub starts_from_upstream: bool,
     pub restore: Option<Restore>,
+    pub rollback: Option<Rollback>,
     pub classes: [Class; 2],
     pub faults: Faults,
     pub habits: Vec<Habit>,
@@ -33,6 +36,15 @@ pub struct Plan {
 pub enum Restore {
     SameCluster,
     OtherCluster,
+}
+
+/// What the store does between a snapshot of etcd and its restore.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rollback {
+    /// Nothing, because the drivers are paused. So the snapshot is still true, and every promise holds.
+    StoreStandsStill,
+    /// Records are lost with the restore, so only the promises about rights and data hold.
+    StoreMovesOn,
 }
 
 /// A bucket class, and the access class of the same name.
@@ -47,6 +59,7 @@ pub struct Class {
     pub has_template: bool,
     pub names_bucket: bool,
     pub adopts_existing: bool,
+    pub has_other_driver: bool,
 }
 
 /// Chances in a thousand.
@@ -70,16 +83,19 @@ impl Plan {
         let api = Api::ALL[random.usize(..Api::ALL.len())];
         let is_obc = api == Api::Obc;
         let mut one_in = |n: u32| random.u32(..n) == 0;
+        let is_hostile = one_in(3);
+        let seldom = if is_hostile { 2 } else { 4 };
         let mut class = |is_second: bool| Class {
             deletes: !one_in(if is_second { 2 } else { 8 }),
             has_undo_window: one_in(5),
             forbids_purge: one_in(6),
             has_quota: one_in(4),
             rotates: one_in(10),
-            is_read_only: is_second && one_in(4),
+            is_read_only: is_second && one_in(seldom),
             has_template: one_in(8),
-            names_bucket: is_obc && is_second && one_in(4),
+            names_bucket: is_obc && is_second && one_in(seldom),
             adopts_existing: is_obc && one_in(6),
+            has_other_driver: is_second && one_in(6),
         };
         let classes = [class(false), class(true)];
         let mut chance = |one_in: u32, most: u32| if random.u32(..one_in) == 0 { random.u32(1..=most) } else { 0 };
@@ -94,7 +110,7 @@ impl Plan {
             broken_watch: chance(3, 100),
         };
         let keeps_conditions = random.bool();
-        Self {
+        let mut plan = Self {
             api,
             keeps_conditions,
             prunes_claim_ref: is_obc && !keeps_conditions && random.bool(),
@@ -102,10 +118,14 @@ impl Plan {
             keys_expire: random.u32(..12) == 0,
             starts_from_upstream: api != Api::CosiV1alpha2 && random.u32(..8) == 0,
             restore: [Restore::SameCluster, Restore::OtherCluster].get(random.usize(..20)).copied(),
+            rollback: [Rollback::StoreStandsStill, Rollback::StoreMovesOn].get(random.usize(..16)).copied(),
             classes,
             faults,
-            habits: Habit::draw(random),
-        }
+            habits: Habit::draw(random, is_hostile),
+        };
+        // A wrong clock does its worst to an undo window.
+        plan.classes[0].has_undo_window |= plan.habits.contains(&Habit::SkewClock);
+        plan
     }
 
     /// A class that does not exist has no options.
@@ -120,6 +140,7 @@ impl Plan {
             has_template: false,
             names_bucket: false,
             adopts_existing: false,
+            has_other_driver: false,
         };
         CLASS_NAMES.iter().position(|known| *known == name).map_or(&NONE, |index| &self.classes[index])
     }

@@ -7,6 +7,24 @@ use bucketwright_driver::Pairs;
 
 use crate::time::{KEY_LIFETIME, Time};
 
+/// Where a BucketDriver points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Address {
+    Usual,
+    /// The same store, as the other driver spells it.
+    Alias,
+    /// The same store, after a move.
+    Moved,
+    /// Another store, which has none of our buckets and lets us make nothing.
+    Wrong,
+}
+
+impl Address {
+    pub fn text(self) -> String {
+        format!("endpoint=http://{self:?}.example").to_lowercase()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct StoredBucket {
     /// Tells a bucket from an earlier one of its name.
@@ -40,6 +58,17 @@ pub struct AccessKey {
     pub id: String,
     pub issued_at: Time,
     pub expires_at: Option<Time>,
+}
+
+impl AccessKey {
+    pub fn works_at(&self, now: Time) -> bool {
+        self.expires_at.is_none_or(|end| now < end)
+    }
+
+    /// An earlier provisioner issued it, before the history began.
+    pub fn is_upstreams(&self) -> bool {
+        self.issued_at == 0
+    }
 }
 
 /// One HTTP request. Each names a bucket or an account.
@@ -119,6 +148,6 @@ impl Store {
     /// The account that has this key, unless the key has expired.
     pub fn sign_in(&self, id: &str, now: Time) -> Option<(&StoredAccount, &AccessKey)> {
         let mut keys = self.accounts.values().flat_map(|account| account.keys.iter().map(move |key| (account, key)));
-        keys.find(|(_, key)| key.id == id && key.expires_at.is_none_or(|end| now < end))
+        keys.find(|(_, key)| key.id == id && key.works_at(now))
     }
 }

@@ -11,6 +11,8 @@ pub const UNDO_WINDOW: Time = 40 * SECOND;
 pub const RECHECK_INTERVAL: Time = 80 * SECOND;
 pub const ROTATE_EVERY: Time = 70 * SECOND;
 pub const KEY_LIFETIME: Time = 120 * SECOND;
+/// The dropped fraction of a second, and the slowest request and reply.
+pub const CLOCK_ERROR: Time = SECOND + 800;
 
 const BEGINNING: i64 = 1_900_000_000_000;
 

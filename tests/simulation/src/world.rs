@@ -7,6 +7,7 @@ use std::{
 
 use bucketwright_driver::Pairs;
 use fastrand::Rng;
+use jiff::SignedDuration;
 
 use crate::{
     Wrappers,
@@ -15,7 +16,7 @@ use crate::{
     host::{Host, HostId},
     network::InFlight,
     plan::Plan,
-    store::Store,
+    store::{Address, Store},
     time::{SECOND, Time},
 };
 
@@ -47,6 +48,10 @@ pub struct World {
     pub cluster: ApiServer,
     pub cluster_uid: &'static str,
     pub driver_annotations: Pairs,
+    /// Where the first driver points.
+    pub address: Address,
+    /// How far the hosts' wall clock is ahead.
+    pub skew: SignedDuration,
     pub store: Store,
     pub hosts: BTreeMap<HostId, Host>,
     pub hosts_started: HostId,
@@ -74,6 +79,8 @@ impl World {
             is_stormy: false,
             cluster_uid: "first",
             driver_annotations: Pairs::new(),
+            address: Address::Usual,
+            skew: SignedDuration::ZERO,
             store: Store::default(),
             hosts: BTreeMap::new(),
             hosts_started: 0,
@@ -126,7 +133,7 @@ impl World {
         }
     }
 
-    fn collect_garbage(&mut self) {
+    pub fn collect_garbage(&mut self) {
         for key in self.cluster.ownerless() {
             self.saw("garbage collection");
             self.trace(|| format!("the garbage collector deletes {key}"));

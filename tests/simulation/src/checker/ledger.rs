@@ -15,10 +15,12 @@ use crate::{
     plan::{OUTSIDE_BUCKETS, Plan},
     store::{Rights, StoredBucket},
     time::Time,
+    users::TWIN,
     world::Actor,
 };
 
 /// The life of one claim or access.
+#[derive(Clone)]
 pub struct Wish {
     pub first: Rc<Stored>,
     pub deleted_at: Option<Time>,
@@ -31,6 +33,8 @@ pub struct Wish {
     pub has_withdrawn_consent: bool,
     /// It has changed its mode to one that may be less, which ends all the keys that it had.
     pub was_narrowed: bool,
+    /// Its owner has edited its Secret, after which the host may not know the key in it.
+    pub has_edited_secret: bool,
     pub rotation_asked_at: Option<Time>,
     named_buckets: Vec<String>,
 }
@@ -55,6 +59,7 @@ pub struct Holding {
 }
 
 /// A key that has been in a Secret.
+#[derive(Clone)]
 pub struct Publication {
     pub key: String,
     pub at: Time,
@@ -72,14 +77,16 @@ impl Holding {
     pub fn stands_for(&self, name: &str, bucket: &StoredBucket, plan: &Plan) -> bool {
         let class = plan.class(&self.class);
         let is_offered = class.names_bucket || (class.adopts_existing && name == OUTSIDE_BUCKETS[0]);
-        self.backend == name
-            && bucket.maker.as_ref().map_or(self.is_given || is_offered, |maker| self.claims.contains(maker))
+        let is_its = bucket.maker.as_ref().map_or(self.is_given || is_offered, |maker| self.claims.contains(maker));
+        self.backend == name && (is_its || self.latest.name == TWIN)
     }
 }
 
 impl Checker {
     pub fn on_change(&mut self, actor: Actor, change: &Change, scene: Scene<'_>) -> Verdict {
+        self.timeline.note(change);
         match change.new.key.kind() {
+            _ if self.is_ledger_void => Ok(()),
             Kind::Claim(_) | Kind::Access(_) => self.note_wish(actor, change, scene),
             Kind::Bucket(_) => self.note_holding(actor, change, scene),
             Kind::Secret | Kind::ConfigMap => self.note_dependant(actor, change, scene),
@@ -88,29 +95,22 @@ impl Checker {
     }
 
     pub fn excuse(&mut self, uid: &str) {
-        self.wishes.get_mut(uid).expect("every claim and access is noted").is_odd = true;
+        self.wishes.entry(uid.to_owned()).and_modify(|wish| wish.is_odd = true);
     }
 
-    pub fn first_manifest(&self, uid: &str) -> Value {
-        self.wishes[uid].first.json.clone()
-    }
-
-    /// Every object has been lost at once, finalizers or not.
-    pub fn note_disaster(&mut self) {
-        self.wishes.values_mut().for_each(|wish| wish.is_stripped |= wish.deleted_at.is_none());
-        self.holdings.iter_mut().for_each(|holding| holding.is_gone = true);
-    }
-
-    pub fn inherit_excuse(&mut self, old_uid: &str, new_uid: &str) {
-        if self.wishes[old_uid].is_odd || self.wishes[old_uid].first.annotation(stored::BUCKET).is_some() {
-            self.excuse(new_uid);
+    pub fn note_edited_secret(&mut self, secret: &Stored) {
+        self.is_obstructed = true;
+        for (_, wish) in self.wishes.iter_mut().filter(|(uid, _)| secret.is_owned_by(uid)) {
+            wish.has_edited_secret = true;
         }
     }
 
-    pub fn note_restored(&mut self, old_uid: &str, new_uid: &str) {
-        // One that was refused before may be refused again.
-        let had_bucket = self.holdings.iter().any(|holding| holding.claims.iter().any(|claim| claim == old_uid));
-        if self.wishes[old_uid].is_odd || !had_bucket {
+    pub fn first_manifest(&self, object: &Stored) -> Value {
+        self.timeline.ever(&object.key).find(|version| version.uid == object.uid).unwrap_or(object).json.clone()
+    }
+
+    pub fn inherit_excuse(&mut self, old_uid: &str, new_uid: &str) {
+        if self.wishes.get(old_uid).is_some_and(|old| old.is_odd || old.first.annotation(stored::BUCKET).is_some()) {
             self.excuse(new_uid);
         }
     }
@@ -125,7 +125,7 @@ impl Checker {
         self.holding_of(claim_uid).map(|holding| &*holding.backend)
     }
 
-    fn note_wish(&mut self, actor: Actor, Change { old, new, is_removal }: &Change, scene: Scene<'_>) -> Verdict {
+    fn note_wish(&mut self, actor: Actor, Change { old, new, is_removal, .. }: &Change, scene: Scene<'_>) -> Verdict {
         let is_deletion = (*is_removal || new.is_deleting()) && old.as_ref().is_some_and(|old| !old.is_deleting());
         if is_deletion && actor != Actor::User {
             self.check_cascade(new, scene)?;
@@ -138,6 +138,7 @@ impl Checker {
             consents: Vec::new(),
             has_withdrawn_consent: false,
             was_narrowed: false,
+            has_edited_secret: false,
             rotation_asked_at: None,
             named_buckets: Vec::new(),
         });
@@ -166,9 +167,14 @@ impl Checker {
         Ok(())
     }
 
-    fn note_holding(&mut self, actor: Actor, Change { old, new, is_removal }: &Change, scene: Scene<'_>) -> Verdict {
+    fn note_holding(
+        &mut self,
+        actor: Actor,
+        Change { old, new, is_removal, .. }: &Change,
+        scene: Scene<'_>,
+    ) -> Verdict {
         let record = view::record_on(new);
-        let bound = record.as_ref().and_then(|record| record.claim.as_ref()).map(|claim| &claim.uid);
+        let bound = record.and_then(|record| record.claim.as_ref()).map(|claim| &claim.uid);
         let bound = bound.filter(|uid| !uid.is_empty());
         if old.is_none() {
             self.add_holding(actor, new, bound, scene)?;
@@ -202,15 +208,13 @@ impl Checker {
             let earlier = self.holdings.iter().find(|holding| holding.claims.contains(claim));
             require!(earlier.is_none() || is_stillborn, Leak, "{} is a second Bucket for {claim}", new.key);
         }
-        let spec = &new.json["spec"];
-        let given_name =
-            [&spec["existingBucketID"], &spec["endpoint"]["bucketName"]].into_iter().find_map(Value::as_str);
-        let upstream_claim = self.wishes.iter().find(|(uid, _)| given_name.unwrap_or(&new.name).ends_with(*uid));
+        let backend = view::name_on_store(new);
+        let upstream_claim = self.wishes.iter().find(|(uid, _)| backend.ends_with(*uid) && new.name != TWIN);
         let class = view::class_of(new).or_else(|| view::class_of(&self.wishes[bound?].first));
         self.holdings.push(Holding {
             latest: new.clone(),
             is_gone: false,
-            backend: record.map_or_else(|| given_name.unwrap_or(&new.name).to_owned(), |record| record.backend.name),
+            backend,
             class: class.unwrap_or_default().to_owned(),
             claims: bound.or(upstream_claim.map(|(uid, _)| uid)).cloned().into_iter().collect(),
             is_given: actor == Actor::User,
@@ -230,7 +234,9 @@ impl Checker {
             _ if bucket.annotation(admin::RESTORE_TO) == Some(&claim.path()) => Some("restore-to"),
             Some(earlier) => {
                 let is_back = self.wishes[earlier].first.key == *claim && scene.cluster.with_uid(earlier).is_none();
-                (is_back && !holding.is_released).then_some("namesake binds an orphan")
+                // Upstream's orphan is marked as released once its account is revoked, which the binding does first.
+                let is_orphan = !holding.is_released || (holding.is_given && self.wishes[earlier].is_stripped);
+                (is_back && is_orphan).then_some("namesake binds an orphan")
             }
             None => {
                 let reserved = bucket.json["spec"].get("bucketClaim").unwrap_or(&bucket.json["spec"]["bucketClaimRef"]);
@@ -247,7 +253,7 @@ impl Checker {
     }
 
     fn note_dependant(&mut self, actor: Actor, change: &Change, scene: Scene<'_>) -> Verdict {
-        let Change { old, new, is_removal } = change;
+        let Change { old, new, is_removal, .. } = change;
         let is_host = matches!(actor, Actor::Host | Actor::FormerHost | Actor::HostTooLate);
         if let Some(old) = old.as_ref().filter(|_| is_host) {
             self.check_dependant_write(old, (!is_removal).then_some(new), scene)?;
@@ -299,6 +305,7 @@ impl Checker {
         };
         wish.deleted_at.is_some()
             || wish.was_narrowed
+            || self.has_lost_a_right(access_uid, scene)
             || view::requests(&wish.first, scene.plan.api, false).iter().any(|request| is_changed(&request.claim))
     }
 }

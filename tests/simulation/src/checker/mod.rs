@@ -1,10 +1,16 @@
 //! The one place that says what is right. It judges the host by what people asked for and by what the store holds.
 //!
 //! `ledger` notes the former, `safety` judges each step as it happens, and `settled` judges where things come to rest.
+//! `rights` and `data` judge each new key and each purge by the `timeline` of objects alone.
 
+mod data;
 mod ledger;
+mod restores;
+mod rights;
 mod safety;
 mod settled;
+mod settled_keys;
+mod timeline;
 pub mod view;
 
 use std::{
@@ -14,7 +20,11 @@ use std::{
 
 use bucketwright_api::bucket_driver::Paused;
 
-use self::ledger::{Holding, Publication, Wish};
+pub use self::timeline::Heard;
+use self::{
+    ledger::{Holding, Publication, Wish},
+    timeline::Timeline,
+};
 use crate::{cluster::ApiServer, plan::Plan, store::Store, time::Time};
 
 /// A broken promise.
@@ -77,6 +87,12 @@ pub struct Checker {
     pub expects_no_writes: bool,
     /// What was on the store by then is another cluster's.
     pub foreign_before: Option<Time>,
+    /// Someone has done what keeps the host from serving a tenant, and has not taken it back.
+    pub is_obstructed: bool,
+    pub obstructed_until: Option<Time>,
+    timeline: Timeline,
+    /// A restore of etcd has lost records, so the ledger no longer says what the host owes.
+    is_ledger_void: bool,
     /// By the UID of a claim or access.
     wishes: BTreeMap<String, Wish>,
     holdings: Vec<Holding>,

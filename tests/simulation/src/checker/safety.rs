@@ -6,7 +6,7 @@ use bucketwright_api::{Api, Key, Kind, bucket_driver::Paused, record::Mode};
 
 use super::{
     Checker, Scene, Verdict, Violation,
-    ledger::{Holding, Publication},
+    ledger::{Holding, Publication, Wish},
     require, view,
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     link::Request,
     network::Caller,
     store::{Operation, StoredBucket},
-    time::{ROTATION_OVERLAP, SECOND, UNDO_WINDOW},
+    time::{CLOCK_ERROR, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, UNDO_WINDOW, reaching},
 };
 
 /// How many keys from lost Secrets stay alive.
@@ -32,14 +32,17 @@ impl Checker {
             let deletes = deletes_bucket || matches!(operation, Operation::RemoveAccount);
             require!(paused == Paused::Deletes && !deletes, NeedlessWrite, "{operation:?} of {name} during a pause");
         }
-        match scene.store.buckets.get(name) {
-            Some(bucket) if deletes_bucket => self.check_destruction(name, bucket, operation, caller, scene),
-            _ => Ok(()),
+        if let Some(account) = scene.store.accounts.get(name).filter(|_| matches!(operation, Operation::AddKey)) {
+            self.timeline.check_new_key(account, caller.heard, scene)?;
         }
+        let Some(bucket) = scene.store.buckets.get(name).filter(|_| deletes_bucket) else { return Ok(()) };
+        self.timeline.check_nobody_means(name, bucket, caller.heard, scene)?;
+        if self.is_ledger_void { Ok(()) } else { self.check_destruction(name, bucket, operation, caller, scene) }
     }
 
     pub fn before_landing(&mut self, operation: &Operation, name: &str, aim: Option<u32>, scene: Scene<'_>) -> Verdict {
         match (operation, scene.store.buckets.get(name)) {
+            _ if self.is_ledger_void => {}
             (Operation::Purge | Operation::Remove, Some(bucket)) => {
                 require!(aim == Some(bucket.serial), WrongDelete, "a late {operation:?} hit the successor of {name}");
             }
@@ -86,8 +89,6 @@ impl Checker {
         objections.sort_unstable();
         let objection = objections.first().copied().unwrap_or(Some("no Bucket stands for it"));
         require!(objection.is_none(), WrongDelete, "{operation:?} of {name}, but {}", objection.unwrap_or_default());
-        let user = holdings().find(|holding| !holding.is_gone && !holding.latest.is_deleting());
-        require!(user.is_none(), WrongDelete, "{operation:?} of {name}, which another Bucket stands for too");
         let after_undo_window = holdings().any(|holding| holding.is_released && !holding.is_deleted_by_admin);
         self.seen.extend(after_undo_window.then_some("undo window ran out"));
         self.seen.insert(if bucket.objects > 0 { "purge" } else { "delete of an empty bucket" });
@@ -107,12 +108,14 @@ impl Checker {
         let deleted_at = claim.and_then(|claim| self.wishes[claim].deleted_at);
         let live_claim = claim.and_then(|claim| scene.cluster.with_uid(claim));
         let may_be_undone = class.has_undo_window && deleted_at.is_some_and(|time| scene.now < time + UNDO_WINDOW);
+        let opens_it = |known: &Publication| claim.is_some_and(|claim| known.claims.contains(claim));
+        let was_in_use = bucket.objects > 0 || self.publications.iter().any(opens_it);
         let objections = [
             (live_claim.is_some_and(|claim| !claim.is_deleting()), "its claim is in use"),
             (deleted_at.is_none() && !holding.is_deleted_by_admin, "nobody asked for that"),
             (holding.retains_since.is_some_and(|since| since < caller.since), "its policy is Retain"),
             (live_claim.is_some_and(|claim| view::is_held(claim)), "its claim is protected or paused"),
-            (may_be_undone && bucket.objects > 0 && !holding.is_deleted_by_admin, "its undo window is open"),
+            (may_be_undone && was_in_use && !holding.is_deleted_by_admin, "its undo window is open"),
             (class.forbids_purge && matches!(operation, Operation::Purge), "its class forbids purging"),
             (class.names_bucket, "a class names it"),
             (self.foreign_before.is_some(), "another cluster owns it"),
@@ -151,9 +154,14 @@ impl Checker {
             || self.publications.iter().filter(|later| later.access == known.access && later.at > known.at);
         let is_in_use =
             scene.cluster.list(Kind::Secret).any(|secret| view::key_in(secret).as_ref() == Some(&known.key));
+        // A host whose own clock is wrong knows the time only from the API server, which tells it to the second.
+        let overlap = ROTATION_OVERLAP - if self.seen.contains("wrong clock") { CLOCK_ERROR } else { 0 };
         let causes = [
             (wish.was_narrowed, "mode narrowed"),
-            (!is_in_use && successors().any(|later| later.at + ROTATION_OVERLAP <= scene.now), "overlap ran out"),
+            (self.has_lost_a_right(&known.access, scene), "limit narrowed"),
+            (wish.has_edited_secret, "key of an edited Secret"),
+            (self.may_have_blocked_rotation(wish, scene), "blocked rotation ran out"),
+            (!is_in_use && successors().any(|later| later.at + overlap <= scene.now), "overlap ran out"),
             (!is_in_use && successors().count() >= HELD_KEYS, "oldest held key revoked"),
             // The two limits of the promise.
             (known.is_contested, "limit: key published by two hosts"),
@@ -163,6 +171,27 @@ impl Checker {
             ),
         ];
         self.cause_to_withdraw(known, scene).or(causes.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why))
+    }
+
+    /// Whether an admin has narrowed a class that the access has named, or the limit of a bucket that it had a key to.
+    pub(super) fn has_lost_a_right(&self, access_uid: &str, scene: Scene<'_>) -> bool {
+        let api = scene.plan.api;
+        let versions = self.timeline.ever(&self.wishes[access_uid].first.key).filter(|it| it.uid == access_uid);
+        let classes = versions.filter_map(view::class_of).map(|class| Key::global(api.access_class(), class));
+        let accounts = || scene.store.accounts.values().filter(|account| account.maker == access_uid);
+        let keys = || self.publications.iter().filter(|known| known.access == access_uid);
+        let rights = || accounts().map(|account| &account.rights).chain(keys().map(|known| &known.rights)).flatten();
+        let holdings = self.holdings.iter().filter(|holding| rights().any(|(name, _)| *name == holding.backend));
+        let limits = holdings.flat_map(|it| [it.latest.key.clone(), Key::global(Kind::Class(api), &it.class)]);
+        classes.chain(limits).any(|key| self.timeline.was_narrowed(&key))
+    }
+
+    fn may_have_blocked_rotation(&self, access: &Wish, scene: Scene<'_>) -> bool {
+        let born = access.first.creation_timestamp.map_or(0, reaching);
+        scene.plan.renews_keys()
+            && self
+                .obstructed_until
+                .is_some_and(|end| born + ROTATE_EVERY + ROTATION_OVERLAP <= scene.now.min(end + SECOND))
     }
 
     /// Gives the claim by whose leave `access` has `mode` on a bucket.
@@ -179,10 +208,7 @@ impl Checker {
         });
         let gives_leave = |uid: &&String| {
             let claim = &self.wishes[*uid];
-            let is_own = match scene.plan.api {
-                Api::Obc => claim.first.key == *access,
-                _ => claim.first.namespace == access.namespace(),
-            };
+            let is_own = claim.first.namespace == access.namespace();
             is_own || claim.consents.iter().any(|(to, most)| to == access.namespace() && most.includes(mode))
         };
         let mut claims: Vec<_> = holdings.flat_map(|holding| &holding.claims).filter(gives_leave).cloned().collect();

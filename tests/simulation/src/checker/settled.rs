@@ -1,4 +1,4 @@
-//! What must hold once faults have ended and the host has had time.
+//! What must hold for claims and buckets once faults have ended and the host has had time.
 
 use std::rc::Rc;
 
@@ -9,28 +9,8 @@ use bucketwright_api::{
 };
 use bucketwright_driver::feature;
 
-use super::{
-    Checker, Scene, Verdict,
-    ledger::Holding,
-    require,
-    view::{self, Request},
-};
-use crate::{
-    cluster::Stored,
-    manifests::TEMPLATE_KEY,
-    plan::CLASS_QUOTA,
-    store::StoredBucket,
-    time::{KEY_LIFETIME, ROTATE_EVERY, SECOND},
-};
-
-/// What an access is owed.
-enum Due {
-    /// A working key, with these rights and in these Secrets, and no Warning.
-    Key(Vec<(String, Mode, Key)>),
-    /// It asks for more than it may have, and may keep what it had.
-    Refusal,
-    Nothing,
-}
+use super::{Checker, Scene, Verdict, ledger::Holding, require, settled_keys::Due, view};
+use crate::{cluster::Stored, plan::CLASS_QUOTA, store::StoredBucket, users::TWIN};
 
 /// An orphan that is bound again looks as if it had been restored, so an unmarked bucket may be one that lost its mark.
 fn needs_admin(holding: &Holding, scene: Scene<'_>) -> bool {
@@ -39,6 +19,10 @@ fn needs_admin(holding: &Holding, scene: Scene<'_>) -> bool {
 
 impl Checker {
     pub fn check_settled(&mut self, scene: Scene<'_>) -> Verdict {
+        if self.is_ledger_void {
+            return Ok(());
+        }
+        self.timeline.check_live_keys(scene)?;
         let api = scene.plan.api;
         let mut seen = Vec::new();
         self.check_nothing_is_forgotten(scene)?;
@@ -92,7 +76,7 @@ impl Checker {
             };
             // Upstream's account is recorded on its ObjectBucket for as long as a deleted claim is protected.
             let is_upstreams = |object: &Rc<Stored>| {
-                let claim = view::record_on(object).and_then(|record| record.claim);
+                let claim = view::record_on(object).and_then(|record| record.claim.as_ref());
                 let is_held = claim
                     .and_then(|claim| scene.cluster.with_uid(&claim.uid))
                     .is_some_and(|claim| view::is_held(claim));
@@ -117,6 +101,12 @@ impl Checker {
         has_data && scene.plan.class(&holding.class).forbids_purge
     }
 
+    /// Another Bucket names the same bucket, perhaps on another store for all that the host can tell.
+    fn has_namesake(&self, holding: &Holding) -> bool {
+        let mut others = self.holdings.iter().filter(|other| !other.is_gone && other.latest.uid != holding.latest.uid);
+        others.any(|other| other.backend == holding.backend)
+    }
+
     fn check_bucket(&self, holding: &Holding, scene: Scene<'_>, seen: &mut Vec<&'static str>) -> Verdict {
         let bucket = &holding.latest;
         let claim = holding.claims.last();
@@ -126,7 +116,8 @@ impl Checker {
         let says_why = view::warning_on(bucket, scene.cluster).is_some();
         if bucket.is_deleting() {
             require!(
-                (self.is_kept_from_purge(holding, scene) || needs_admin(holding, scene)) && says_why,
+                (self.is_kept_from_purge(holding, scene) || needs_admin(holding, scene) || self.has_namesake(holding))
+                    && says_why,
                 Stuck,
                 "{} does not go",
                 bucket.key
@@ -161,6 +152,7 @@ impl Checker {
             (view::is_held(object), "protected"),
             (holding.is_some_and(|holding| self.is_kept_from_purge(holding, scene)), "purge forbidden"),
             (holding.is_some_and(|holding| needs_admin(holding, scene)), "half-made orphan"),
+            (holding.is_some_and(|holding| self.has_namesake(holding)), "held for another Bucket"),
             (scene.plan.api == Api::CosiV1alpha2 && has_access(), "claim waits for its access"),
         ];
         let excuse = excuses.into_iter().find(|(applies, _)| *applies).map(|(_, excuse)| excuse);
@@ -182,7 +174,8 @@ impl Checker {
         };
         let Some(bucket) = self.stored_bucket(holding, scene) else {
             // A Bucket that an admin wrote, or an orphan from before its bucket was made, may name what is not there.
-            let may_lack_it = holding.is_given || holding.claims.len() > 1;
+            // So may one whose name was found to be free on the wrong store.
+            let may_lack_it = holding.is_given || holding.claims.len() > 1 || self.was_chosen_astray(claim);
             require!(may_lack_it && warning.is_some(), Stuck, "{} has no bucket on the store: {warning:?}", claim.key);
             return Ok(());
         };
@@ -190,21 +183,30 @@ impl Checker {
 
         let class = scene.plan.class(&holding.class);
         let chosen_quota = claim.annotation(option::MAX_SIZE);
-        let quota = chosen_quota.or(class.has_quota.then_some(CLASS_QUOTA)).filter(|_| !class.names_bucket);
+        // A class's default does not change a bucket that was there before, and a claim may only if it may write to it.
+        let is_imported = bucket.maker.is_none() || holding.is_given;
+        let is_limited = self.timeline.bucket_limit(&holding.latest, scene).is_some_and(|most| most != Mode::ReadWrite);
+        let may_choose = !(class.names_bucket || is_imported && is_limited);
+        let quota = chosen_quota.or((class.has_quota && !is_imported).then_some(CLASS_QUOTA)).filter(|_| may_choose);
         let applied = bucket.settings.get(feature::MAX_BYTES).map(String::as_str);
-        // What an earlier Bucket set on an adopted bucket is not this one's to turn off, and no class sets it.
-        if chosen_quota.is_some() || (bucket.maker.is_some() && !holding.is_given) {
+        // What an earlier Bucket set on an adopted bucket is not this one's to turn off.
+        let has_twin = self.holdings.iter().any(|other| other.latest.name == TWIN && other.backend == holding.backend);
+        if (quota.is_some() || bucket.maker.is_some()) && !has_twin {
             require!(applied == quota, Stuck, "the quota of {} is {applied:?}, not {quota:?}", claim.key);
             seen.extend(chosen_quota.map(|_| "quota"));
         }
         let is_keyless = scene.plan.api == Api::Obc && !matches!(self.due_to(claim, scene), Due::Key(_));
-        let may_warn = wish.is_odd || holding.latest.is_deleting() || (class.names_bucket && chosen_quota.is_some());
+        let may_warn = wish.is_odd || holding.latest.is_deleting() || (!may_choose && chosen_quota.is_some());
         require!(is_keyless || view::says_ready(claim), Stuck, "{} is not ready: {warning:?}", claim.key);
         require!(is_keyless || may_warn || warning.is_none(), Stuck, "{} still warns: {warning:?}", claim.key);
         Ok(())
     }
 
-    fn stored_bucket<'a>(&self, holding: &Holding, scene: Scene<'a>) -> Option<&'a StoredBucket> {
+    fn was_chosen_astray(&self, claim: &Stored) -> bool {
+        view::spec_text(claim, "bucketName").is_some() && self.seen.contains("driver points at another store")
+    }
+
+    pub(super) fn stored_bucket<'a>(&self, holding: &Holding, scene: Scene<'a>) -> Option<&'a StoredBucket> {
         let bucket = scene.store.buckets.get(&holding.backend).filter(|bucket| !bucket.is_half_made())?;
         holding.stands_for(&holding.backend, bucket, scene.plan).then_some(bucket)
     }
@@ -222,138 +224,9 @@ impl Checker {
         }
         let is_taken =
             |name: &str| scene.store.buckets.contains_key(name) || present().any(|held| held.backend == name);
-        let class = scene.plan.class(view::class_of(claim).unwrap_or_default());
-        let asks_too_much =
-            class.is_read_only && view::annotated_mode(claim).is_some_and(|mode| mode != Mode::ReadOnly);
+        let class = Key::global(scene.plan.api.access_class(), view::class_of(claim).unwrap_or_default());
+        let asked = self.timeline.class_limit(&class).zip(view::annotated_mode(claim));
+        let asks_too_much = asked.is_some_and(|(most, mode)| !most.includes(mode));
         view::spec_text(claim, "bucketName").is_some_and(is_taken) || asks_too_much
-    }
-
-    /// Once an access has a record, its owner's edits of the spec change nothing.
-    fn standing_requests(&self, access: &Stored, scene: Scene<'_>) -> (Vec<Request>, String) {
-        let api = scene.plan.api;
-        let mut requests = view::requests(access, api, self.holding_of(&access.uid).is_some());
-        let Some(record) = view::record_of(&access.uid, scene.cluster) else {
-            return (requests, view::class_of(access).unwrap_or_default().to_owned());
-        };
-        for (request, grant) in requests.iter_mut().zip(&record.grants) {
-            request.claim = grant.claim.key(Kind::Claim(api));
-            request.secret = Key::new(Kind::Secret, &access.namespace, &grant.secret);
-        }
-        (requests, record.terms.class)
-    }
-
-    fn due_to(&self, access: &Stored, scene: Scene<'_>) -> Due {
-        let (requests, class) = self.standing_requests(access, scene);
-        let of_class = scene.plan.class(&class).is_read_only.then_some(Mode::ReadOnly);
-        let record = view::record_of(&access.uid, scene.cluster);
-        let (mut rights, mut is_refused) = (Vec::new(), false);
-        for (index, Request { claim, secret, mode }) in requests.into_iter().enumerate() {
-            let Some(claim) = scene.cluster.get(&claim).filter(|claim| !claim.is_deleting()) else {
-                return Due::Nothing;
-            };
-            let holding = self.holding_of(&claim.uid).filter(|holding| self.stored_bucket(holding, scene).is_some());
-            // The keys to an orphan stay with it, even when a new claim has taken the name.
-            let is_granted = |holding: &&Holding| {
-                record.as_ref().is_none_or(|record| record.grants[index].backend.name == holding.backend)
-            };
-            let Some(holding) = holding.filter(is_granted) else { return Due::Nothing };
-            let consent = view::consent(claim).filter(|_| claim.namespace != access.namespace).map(|(_, most)| most);
-            if claim.namespace != access.namespace && consent.is_none() {
-                return Due::Nothing;
-            }
-            let lender = scene.plan.class(&holding.class);
-            let of_lender = (lender.names_bucket && lender.is_read_only).then_some(Mode::ReadOnly);
-            let limits = || [of_class, consent, of_lender].into_iter().flatten();
-            let mode = mode.or(limits().find(|most| *most != Mode::ReadWrite)).unwrap_or(Mode::ReadWrite);
-            let is_taken = scene.cluster.get(&secret).is_some_and(|secret| !secret.is_owned_by(&access.uid));
-            is_refused |= is_taken || !limits().all(|most| most.includes(mode));
-            rights.push((holding.backend.clone(), mode, secret));
-        }
-        if is_refused { Due::Refusal } else { Due::Key(rights) }
-    }
-
-    fn check_access(&self, access: &Stored, scene: Scene<'_>, seen: &mut Vec<&'static str>) -> Verdict {
-        let (wish, warning) = (&self.wishes[&access.uid], view::warning_on(access, scene.cluster));
-        let who = format!("{} ({})", access.key, access.uid);
-        self.check_rights_still_stand(access, scene)?;
-        let rights = match self.due_to(access, scene) {
-            Due::Key(rights) => rights,
-            Due::Refusal => {
-                require!(warning.is_some(), Stuck, "{who} does not say why it is refused");
-                seen.push("access refused");
-                return Ok(());
-            }
-            Due::Nothing => return Ok(()),
-        };
-        require!(view::says_ready(access), Stuck, "{who} is not ready: {warning:?}");
-        let is_claim = scene.plan.api == Api::Obc && self.holding_of(&access.uid).is_some();
-        require!(is_claim || wish.is_odd || warning.is_none(), Stuck, "{who} still warns: {warning:?}");
-        require!(!access.finalizers.is_empty(), Stuck, "{who} has no finalizer");
-
-        let class = scene.plan.class(&self.standing_requests(access, scene).1);
-        for (bucket, mode, place) in rights {
-            let secret = scene.cluster.get(&place);
-            let id = secret.and_then(|secret| view::key_in(secret)).unwrap_or_default();
-            let (Some(secret), Some((account, key))) = (secret, scene.store.sign_in(&id, scene.now)) else {
-                return Err(super::Violation::Stuck(format!("{who} has no working key in {place}")));
-            };
-            let right = (bucket, mode);
-            require!(account.rights.contains(&right), Stuck, "{id} of {who} has {:?}, not {right:?}", account.rights);
-            require!(account.keys.len() == 1, Leak, "the account of {id} has further keys");
-            let config_map = scene.cluster.get(&Key::new(Kind::ConfigMap, &access.namespace, &access.name));
-            let named = match scene.plan.api {
-                Api::Obc => config_map.and_then(|map| map.json["data"]["BUCKET_NAME"].as_str().map(Into::into)),
-                _ => view::secret_value(secret, "BUCKET_NAME"),
-            };
-            require!(named.as_ref() == Some(&right.0), Stuck, "{who} tells applications of the bucket {named:?}");
-            let rendered = view::secret_value(secret, TEMPLATE_KEY);
-            require!(
-                rendered == class.has_template.then(|| id.clone()),
-                Stuck,
-                "{place} has the template {rendered:?}"
-            );
-
-            let asked_at = wish.rotation_asked_at;
-            require!(asked_at.is_none_or(|time| time <= key.issued_at), Stuck, "{who} was not rotated on demand");
-            let age = scene.now - key.issued_at;
-            require!(!class.rotates || age <= ROTATE_EVERY + SECOND, Stuck, "{who} was not rotated on schedule");
-            let first = self.publications.iter().find(|known| known.access == access.uid);
-            let is_renewed = scene.plan.keys_expire && first.is_some_and(|first| first.at + KEY_LIFETIME < scene.now);
-            let features = [
-                (mode == Mode::ReadOnly, "read-only key"),
-                (mode == Mode::WriteOnly, "write-only key"),
-                (class.has_template, "Secret template"),
-                (asked_at.is_some(), "rotation on demand"),
-                (class.rotates, "rotation on schedule"),
-                (is_renewed, "expiring key renewed"),
-                (account.rights.len() > 1, "one key for two buckets"),
-                (access.annotation(option::SHARED_FROM).is_some(), "shared bucket"),
-            ];
-            seen.extend(features.into_iter().filter(|(applies, _)| *applies).map(|(_, feature)| feature));
-        }
-        Ok(())
-    }
-
-    /// Every key that an access was ever given, and that still works, is within what is allowed now.
-    fn check_rights_still_stand(&self, access: &Stored, scene: Scene<'_>) -> Verdict {
-        let due = self.due_to(access, scene);
-        for known in self.publications.iter().filter(|known| known.access == access.uid) {
-            let Some((account, _)) = scene.store.sign_in(&known.key, scene.now) else { continue };
-            for (name, mode) in &account.rights {
-                let allows = |holding: &Holding| {
-                    let Some(uid) = holding.claims.last().filter(|_| !holding.is_released) else { return false };
-                    let consent = scene.cluster.with_uid(uid).and_then(|claim| view::consent(claim));
-                    self.wishes[uid].first.namespace == access.namespace
-                        || consent.is_some_and(|(_, most)| most.includes(*mode))
-                };
-                let mut holdings = self.holdings.iter().filter(|holding| !holding.is_gone && holding.backend == *name);
-                require!(holdings.any(allows), Trespass, "{} of {} still opens {name}", known.key, access.key);
-                if let Due::Key(rights) = &due {
-                    let is_within = rights.iter().any(|(bucket, most, _)| bucket == name && most.includes(*mode));
-                    require!(is_within, Trespass, "{} of {} still has {mode:?} on {name}", known.key, access.key);
-                }
-            }
-        }
-        Ok(())
     }
 }

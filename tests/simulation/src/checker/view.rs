@@ -11,11 +11,32 @@ use serde_json::Value;
 
 use crate::{
     cluster::{ApiServer, Stored},
-    manifests,
+    driver, manifests,
 };
 
-pub fn record_on(bucket: &Stored) -> Option<BucketRecord> {
-    Some(serde_json::from_str(bucket.annotation(stored::RECORD)?).unwrap())
+/// Where someone may write, and what, in the belief that it protects a bucket.
+pub const MISSPELT_PROTECTIONS: [(&str, &str); 5] = [
+    ("annotations", "bucketwright.io/protected"),
+    ("annotations", "bucketwrite.io/protect"),
+    ("annotations", "protect"),
+    ("annotations", "protected"),
+    ("labels", option::PROTECT),
+];
+
+pub fn record_on(bucket: &Stored) -> Option<&BucketRecord> {
+    bucket.record.get_or_init(|| Some(serde_json::from_str(bucket.annotation(stored::RECORD)?).unwrap())).as_ref()
+}
+
+/// The bucket that a Bucket names, whether by its name or by its id.
+pub fn name_on_store(bucket: &Stored) -> String {
+    let spec = &bucket.json["spec"];
+    let given = || spec["existingBucketID"].as_str().or(spec["endpoint"]["bucketName"].as_str());
+    let named = record_on(bucket).map(|record| record.backend.name.as_str()).or_else(given);
+    driver::name_on_store(named.unwrap_or(&bucket.name), None).to_owned()
+}
+
+pub fn is_misprotected(object: &Stored) -> bool {
+    MISSPELT_PROTECTIONS.iter().any(|(place, name)| object.json["metadata"][place][name] == "true")
 }
 
 pub fn record_in(record: &Stored) -> AccessRecordSpec {
@@ -68,7 +89,7 @@ pub fn is_held(claim: &Stored) -> bool {
     claim.annotation(option::PROTECT).is_some() || claim.annotation(option::PAUSED).is_some()
 }
 
-fn mode(spelling: &str) -> Mode {
+pub fn mode(spelling: &str) -> Mode {
     serde_json::from_value(spelling.into()).unwrap()
 }
 

@@ -8,6 +8,10 @@ use std::{env, time::Instant};
 
 use simulation::{Wrappers, explore, replay};
 
+/// A history spends a fifth of its time in the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const HISTORIES: u64 = 10_000;
 
 const APIS: &[&str] = &["cosi-v1alpha1", "cosi-v1alpha2", "obc"];
@@ -26,6 +30,9 @@ const FAULTS: &[&str] = &[
     "store failure",
     "lost store reply",
     "store write lands late",
+    "etcd restored under a live host",
+    "cache asks for a list",
+    "wrong clock",
 ];
 
 const EDITS: &[&str] = &[
@@ -40,6 +47,20 @@ const EDITS: &[&str] = &[
     "access refused",
     "orphan",
     "namesake binds an orphan",
+    "our annotation removed",
+    "our finalizer removed",
+    "named another's claim",
+    "oversized value",
+    "bad template",
+    "squatted Secret",
+    "edited Secret",
+    "write refused in a namespace",
+    "misspelt protection",
+    "limit on a class",
+    "limit on a Bucket",
+    "store moved",
+    "driver points at another store",
+    "second Bucket for one bucket",
 ];
 
 /// The checker notes each of these where it has judged the result.
@@ -60,6 +81,8 @@ const FEATURES: &[&str] = &[
     "read-only key",
     "write-only key",
     "mode narrowed",
+    "limit narrowed",
+    "held for another Bucket",
     "quota",
     "shared bucket",
     "consent withdrawn",
@@ -104,6 +127,20 @@ fn every_history_keeps_the_promises() {
     for what in [APIS, FAULTS, EDITS, FEATURES].concat() {
         let times = findings.seen.get(what).copied().unwrap_or_default();
         assert!(times >= count / 1000, "only {times} of {count} histories had {what:?}");
+    }
+}
+
+/// Rare histories that once failed. A change to what a seed draws makes them other histories.
+#[test]
+fn histories_that_found_a_bug_hold() {
+    let found = [
+        (721, "an access whose hint was removed keeps its finalizer"),
+        (880, "a restart takes over a revoked account again"),
+        (6188, "a late create gives a claim two ObjectBuckets"),
+        (11_947, "a Bucket in use waits to be destroyed as that of a vanished claim"),
+    ];
+    for (seed, bug) in found {
+        assert_eq!(replay(seed, Wrappers::NONE).1, Ok(()), "SEED={seed} once showed that {bug}");
     }
 }
 

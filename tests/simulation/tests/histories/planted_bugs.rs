@@ -1,6 +1,6 @@
 //! The checker can fail. Each test plants a known bug between the lifecycle and the world, and expects it to be caught.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use bucketwright_api::{Key, Kind, Object};
@@ -9,6 +9,7 @@ use bucketwright_driver::{
     Usage,
 };
 use bucketwright_lifecycle::{ApiError, Cluster};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use simulation::{Violation, Wrappers, explore};
@@ -27,17 +28,31 @@ enum Bug {
     ModeIgnored,
     /// A grant ends the keys that were made before it.
     NoOverlap,
+    /// Of two versions of a claim, the one with the higher resource version is believed, even over a live read.
+    VersionsOnlyRise,
+    /// Deadlines go by the host's own clock.
+    OwnClock,
 }
 
 struct Buggy<T: ?Sized> {
     bug: Bug,
     inner: Arc<T>,
     to_clean_up: Mutex<Vec<Key>>,
+    highest: Mutex<BTreeMap<Key, Object>>,
 }
 
 impl<T: ?Sized> Buggy<T> {
     fn new(bug: Bug, inner: Arc<T>) -> Self {
-        Self { bug, inner, to_clean_up: Mutex::default() }
+        Self { bug, inner, to_clean_up: Mutex::default(), highest: Mutex::default() }
+    }
+
+    fn believe(&self, key: &Key, reply: Object) -> Object {
+        if self.bug != Bug::VersionsOnlyRise || !matches!(key.kind(), Kind::Claim(_)) {
+            return reply;
+        }
+        let mut highest = self.highest.lock();
+        let known = highest.remove(key).filter(|known| known.meta.resource_version > reply.meta.resource_version);
+        highest.entry(key.clone()).or_insert(known.unwrap_or(reply)).clone()
     }
 
     fn misread(&self, error: Error) -> Error {
@@ -48,7 +63,7 @@ impl<T: ?Sized> Buggy<T> {
 #[async_trait]
 impl Cluster for Buggy<dyn Cluster> {
     async fn get(&self, key: &Key) -> Result<Object, ApiError> {
-        self.inner.get(key).await
+        self.inner.get(key).await.map(|read| self.believe(key, read))
     }
 
     async fn create(&self, key: &Key, object: Value) -> Result<Object, ApiError> {
@@ -81,7 +96,7 @@ impl Cluster for Buggy<dyn Cluster> {
         {
             let _ = self.inner.delete(&secret, &found.meta.uid, found.meta.resource_version).await;
         }
-        self.inner.patch_status(key, patch).await
+        self.inner.patch_status(key, patch).await.map(|written| self.believe(key, written))
     }
 
     async fn delete(&self, key: &Key, uid: &str, resource_version: u64) -> Result<Option<Object>, ApiError> {
@@ -90,6 +105,10 @@ impl Cluster for Buggy<dyn Cluster> {
 
     async fn is_being_uninstalled(&self, kind: Kind) -> Result<bool, ApiError> {
         self.inner.is_being_uninstalled(kind).await
+    }
+
+    async fn time(&self) -> Result<Option<Timestamp>, ApiError> {
+        if self.bug == Bug::OwnClock { Ok(None) } else { self.inner.time().await }
     }
 }
 
@@ -170,3 +189,5 @@ caught!(trusting_a_timeout_leaks_what_lands_late: TimeoutMeansFailure => Leak("n
 caught!(purging_against_the_class_destroys_data: AlwaysPurge => WrongDelete("forbids purging"));
 caught!(ignoring_the_mode_lets_a_guest_write: ModeIgnored => Trespass("was given ReadWrite"));
 caught!(one_account_for_all_keys_ends_a_published_key: NoOverlap => KeyLost("revoked for no reason"));
+caught!(trusting_the_higher_version_destroys_a_restored_claims_data: VersionsOnlyRise => WrongDelete("under the live"));
+caught!(trusting_a_wrong_clock_cuts_an_undo_window_short: OwnClock => WrongDelete("undo window is open"));

@@ -1,0 +1,47 @@
+//! What becomes of the ledger when the cluster is restored from a backup or a snapshot.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Checker,
+    ledger::{Holding, Publication, Wish},
+};
+use crate::cluster::ApiServer;
+
+pub struct Ledger(BTreeMap<String, Wish>, Vec<Holding>, Vec<Publication>);
+
+impl Checker {
+    /// Every object has been lost at once, finalizers or not.
+    pub fn note_disaster(&mut self, cluster: &ApiServer) {
+        self.timeline.note_all(cluster);
+        self.wishes.values_mut().for_each(|wish| wish.is_stripped |= wish.deleted_at.is_none());
+        self.holdings.iter_mut().for_each(|holding| holding.is_gone = true);
+    }
+
+    pub fn note_restored(&mut self, old_uid: &str, new_uid: &str) {
+        // One that was refused before may be refused again.
+        let had_bucket = self.holdings.iter().any(|holding| holding.claims.iter().any(|claim| claim == old_uid));
+        if self.wishes[old_uid].is_odd || !had_bucket {
+            self.excuse(new_uid);
+        }
+    }
+
+    pub fn copy_ledger(&self) -> Ledger {
+        Ledger(self.wishes.clone(), self.holdings.clone(), self.publications.clone())
+    }
+
+    /// `ledger` is that of the snapshot, if the store has stood still since.
+    pub fn note_rollback(&mut self, ledger: Option<Ledger>, cluster: &ApiServer) {
+        self.timeline.note_all(cluster);
+        let Some(Ledger(wishes, holdings, publications)) = ledger else {
+            self.is_ledger_void = true;
+            return;
+        };
+        // What was made after the snapshot has vanished, and the host may still have it cached.
+        for wish in self.wishes.values_mut() {
+            (wish.deleted_at, wish.is_stripped) = (Some(cluster.now), true);
+        }
+        self.wishes.extend(wishes);
+        (self.holdings, self.publications) = (holdings, publications);
+    }
+}

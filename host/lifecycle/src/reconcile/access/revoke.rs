@@ -1,6 +1,6 @@
 //! Revoking the accounts of a record.
 
-use std::mem;
+use std::{mem, time::Duration};
 
 use bucketwright_api::names::{self, admin};
 
@@ -44,7 +44,11 @@ async fn revoke_due(cx: &Context<'_>, store: &Store, record: &mut Record) -> Ste
         }
         store.require_deletes()?;
         if !mem::replace(&mut record.is_confirmed, true) {
-            cx.confirm_current(&record.item).await.inspect_err(|_| record.is_confirmed = false)?;
+            cx.confirm_current(&record.item).await.inspect_err(|_| {
+                record.is_confirmed = false;
+                // The reconcile may end with another problem, and one that calls for no retry.
+                cx.poll(account.revoke_at.unwrap_or_default(), Duration::from_millis(250));
+            })?;
         }
         // Another leader may have given the account up, with an earlier deadline, while our grant of it was under way.
         let late = cx.remember(&record.item, |memory| memory.late_grant.clone());

@@ -45,6 +45,17 @@ pub(crate) fn recognise_first(cx: &Context<'_>, record: &mut Record) {
     }
 }
 
+/// For an access whose status is about to stop saying that it is ready. That may be the last sign of its first key.
+pub(crate) async fn save_first_as_published(cx: &Context<'_>, access: &Item) -> Step<()> {
+    let Ok(Some(known)) = record_of(cx, access) else { return Ok(()) };
+    let mut record = Record::read(known.item)?;
+    if record.item.is_deleting() || record.spec == known.spec {
+        return Ok(());
+    }
+    record.spec = known.spec;
+    save(cx, &mut record).await
+}
+
 /// What this process knows of the newest account's grant.
 pub(crate) fn grant_progress(cx: &Context<'_>, record: &Record) -> Option<GrantProgress> {
     let known = cx.remember(&record.item, |memory| memory.grant.clone());

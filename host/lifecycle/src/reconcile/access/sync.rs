@@ -19,7 +19,7 @@ use crate::{
             enforce::{enforce, lock_record, revoked},
             first_grant::{grant_first, is_superseded},
             keys::sync_keys,
-            record::{mark_access, record_of},
+            record::{mark_access, record_of, save_first_as_published},
             restore::awaits_restore,
             revoke::withdraw,
             takeover::take_over_access,
@@ -61,6 +61,12 @@ pub(crate) async fn sync_access(cx: &Context<'_>, item: &mut Item, api: Api, may
         let is_inherited = record.spec.generation == 0 && record.current().is_some() && is_ready(item);
         !record.item.is_deleting() && (is_inherited || is_published(cx, &record))
     });
+    if !is_granted
+        && is_ready(item)
+        && let Err(stop) = save_first_as_published(cx, item).await
+    {
+        return (Phase::Ready, Err(stop));
+    }
     (if is_granted { Phase::Ready } else { Phase::Pending }, result)
 }
 

@@ -50,7 +50,7 @@ pub struct Holding {
     pub claims: Vec<String>,
     /// An admin or an earlier provisioner made it.
     pub is_given: bool,
-    /// A write that outlived its sender made it, after its claim was deleted.
+    /// A write that outlived its sender made or bound it, after its claim was deleted.
     pub is_stillborn: bool,
     pub is_deleted_by_admin: bool,
     pub retains_since: Option<Time>,
@@ -183,6 +183,7 @@ impl Checker {
         if let Some(claim) = bound.filter(|claim| self.holdings[index].claims.last() != Some(claim)) {
             self.check_binding(index, claim, scene)?;
             self.holdings[index].claims.push(claim.clone());
+            self.holdings[index].is_stillborn |= actor != Actor::Host && scene.cluster.with_uid(claim).is_none();
         }
         let holding = &mut self.holdings[index];
         holding.is_deleted_by_admin |= actor == Actor::User && new.is_deleting() && !holding.latest.is_deleting();

@@ -33,6 +33,8 @@ impl Checker {
     /// `ledger` is that of the snapshot, if the store has stood still since.
     pub fn note_rollback(&mut self, ledger: Option<Ledger>, cluster: &ApiServer) {
         self.timeline.note_all(cluster);
+        // The host forgets all that it remembered, as in a crash.
+        self.crashed_at = Some(cluster.now);
         let Some(Ledger(wishes, holdings, publications)) = ledger else {
             self.is_ledger_void = true;
             return;

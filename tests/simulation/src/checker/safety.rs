@@ -2,7 +2,11 @@
 
 use std::rc::Rc;
 
-use bucketwright_api::{Api, Key, Kind, bucket_driver::Paused, record::Mode};
+use bucketwright_api::{
+    Api, Key, Kind,
+    bucket_driver::Paused,
+    record::{Grant, Mode},
+};
 
 use super::{
     Checker, Scene, Verdict, Violation,
@@ -13,6 +17,7 @@ use crate::{
     cluster::Stored,
     link::Request,
     network::Caller,
+    plan::OUTSIDE_BUCKETS,
     store::{Operation, StoredBucket},
     time::{CLOCK_ERROR, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, UNDO_WINDOW, reaching},
 };
@@ -23,7 +28,7 @@ const HELD_KEYS: usize = 3;
 impl Checker {
     pub fn on_send(&mut self, caller: &Caller, request: &Request, scene: Scene<'_>) -> Verdict {
         let who = &caller.reconciling;
-        if self.expects_no_writes && request.is_write() {
+        if self.expects_no_writes && request.is_write() && !self.is_contested_setting(request) {
             require!(scene.plan.renews_keys() && is_renewal(request), NeedlessWrite, "{who} {}", request.summary());
         }
         let Request::Store { operation, name, .. } = request else { return Ok(()) };
@@ -37,7 +42,19 @@ impl Checker {
         }
         let Some(bucket) = scene.store.buckets.get(name).filter(|_| deletes_bucket) else { return Ok(()) };
         self.timeline.check_nobody_means(name, bucket, caller.heard, scene)?;
+        // A name that was free on the wrong store was vouched for here. An empty bucket then looks like our own remains.
+        let is_astray =
+            self.seen.contains("driver points at another store") && OUTSIDE_BUCKETS.contains(&name.as_str());
+        if is_astray && bucket.mark.is_none() && bucket.objects == 0 {
+            return Ok(());
+        }
         if self.is_ledger_void { Ok(()) } else { self.check_destruction(name, bucket, operation, caller, scene) }
+    }
+
+    /// Two claims that an admin has given one bucket each put their own quota back.
+    fn is_contested_setting(&self, request: &Request) -> bool {
+        let Request::Store { operation: Operation::Configure(_), name, .. } = request else { return false };
+        self.holdings.iter().filter(|holding| !holding.is_gone && holding.backend == *name).count() > 1
     }
 
     pub fn before_landing(&mut self, operation: &Operation, name: &str, aim: Option<u32>, scene: Scene<'_>) -> Verdict {
@@ -187,11 +204,16 @@ impl Checker {
     }
 
     fn may_have_blocked_rotation(&self, access: &Wish, scene: Scene<'_>) -> bool {
-        let born = access.first.creation_timestamp.map_or(0, reaching);
-        scene.plan.renews_keys()
-            && self
-                .obstructed_until
-                .is_some_and(|end| born + ROTATE_EVERY + ROTATION_OVERLAP <= scene.now.min(end + SECOND))
+        let access = &access.first;
+        let is_taken = |grant: &Grant| {
+            let secret = scene.cluster.get(&Key::new(Kind::Secret, &access.namespace, &grant.secret));
+            secret.is_some_and(|secret| !secret.is_owned_by(&access.uid))
+        };
+        let record = view::record_of(&access.uid, scene.cluster);
+        let is_squatted = record.is_some_and(|record| record.grants.iter().any(is_taken));
+        let blocked_until = if is_squatted { Some(scene.now) } else { self.obstructed_until };
+        let overdue_at = access.creation_timestamp.map_or(0, reaching) + ROTATE_EVERY + ROTATION_OVERLAP;
+        scene.plan.renews_keys() && blocked_until.is_some_and(|end| overdue_at <= scene.now.min(end + SECOND))
     }
 
     /// Gives the claim by whose leave `access` has `mode` on a bucket.

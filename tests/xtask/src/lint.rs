@@ -1,9 +1,8 @@
 //! Formatting, lints and type checks for all code in the repository.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use anyhow::Result;
-use sha2::{Digest, Sha256};
 
 use crate::{
     guests::{DRIVERS, FIXTURES},
@@ -25,30 +24,9 @@ pub fn run(folders: &Folders) -> Result<()> {
     for workspace in [DRIVERS, FIXTURES] {
         workspace.cargo(folders)?.args(CLIPPY).args(["--all-targets", "--target", TARGET]).args(DENY_WARNINGS).run()?;
     }
-    folders.cargo().args(CLIPPY).arg("--all-targets").args(DENY_WARNINGS).run()?;
-    installer(folders)
-}
-
-/// The installer is one short file with hundreds of dependencies that nothing else uses. So clippy's approval is kept
-/// in the repository, as a digest of all that it rests on, and asked for again when any of that changes.
-fn installer(folders: &Folders) -> Result<()> {
-    let folder = folders.checkout.join("tests/conda-install");
-    let mut inputs = Sha256::new_with_prefix(folders.cargo().args(["clippy", "--version"]).read()?);
-    let mut files = vec![folders.checkout.join("clippy.toml"), folder.join("Cargo.toml"), folder.join("Cargo.lock")];
-    for entry in fs::read_dir(folder.join("src"))? {
-        files.push(entry?.path());
+    for mut cargo in [folders.cargo(), installer_cargo(folders)] {
+        cargo.args(CLIPPY).arg("--all-targets").args(DENY_WARNINGS).run()?;
     }
-    files.sort();
-    for file in files {
-        inputs.update(Sha256::digest(fs::read(file)?));
-    }
-    let (stamp, digest) = (folder.join("linted.sha256"), hex::encode(inputs.finalize()) + "\n");
-    if fs::read_to_string(&stamp).is_ok_and(|linted| linted == digest) {
-        return Ok(());
-    }
-    installer_cargo(folders).args(CLIPPY).arg("--all-targets").args(DENY_WARNINGS).run()?;
-    fs::write(&stamp, digest)?;
-    step(format_args!("Wrote {}; commit it", stamp.display()));
     Ok(())
 }
 

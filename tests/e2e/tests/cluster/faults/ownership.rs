@@ -241,7 +241,7 @@ async fn a_bucket_that_another_object_stands_for_is_not_deleted(flavour: Flavour
     world.app.apply(merged(world.static_bucket(&stranger, &keys.bucket, "Retain", "third"), other_driver)).await?;
     world.let_host_catch_up().await?;
     world.delete("second").await?;
-    world.wait_warning("BucketClaim", "second", &[&stranger, "does not serve"]).await?;
+    world.wait_warning("BucketClaim", "second", &[&stranger, "perhaps this one"]).await?;
     assert_eq!(world.admin().get(&keys.bucket, "greeting").await?, "hello");
     world.app.delete("Bucket", &stranger).await?;
     world.wait_nothing_left().await

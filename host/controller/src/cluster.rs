@@ -17,7 +17,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
     client::{Built, collection_of, exchange, status_code, within},
-    lease::Tenure,
+    lease::RenewDeadline,
     shared_read::SharedRead,
 };
 
@@ -34,7 +34,7 @@ const MOST_POSTPONED: usize = 50_000;
 
 pub(crate) struct ApiServer {
     client: kube::Client,
-    tenure: Arc<Tenure>,
+    renew_deadline: Arc<RenewDeadline>,
     crd_reads: Mutex<BTreeMap<Kind, Arc<SharedRead<bool>>>>,
     /// Each request in flight holds a clone.
     in_flight: Arc<()>,
@@ -57,10 +57,15 @@ fn api_error(error: impl Into<anyhow::Error>) -> ApiError {
 
 impl ApiServer {
     /// Adds the task that sends postponed events to `tasks`.
-    pub fn start(client: kube::Client, tenure: Arc<Tenure>, tasks: &mut JoinSet<()>) -> Arc<Self> {
+    pub fn start(client: kube::Client, renew_deadline: Arc<RenewDeadline>, tasks: &mut JoinSet<()>) -> Arc<Self> {
         let (postponed, mut events) = mpsc::channel(MOST_POSTPONED);
-        let server =
-            Arc::new(Self { client, tenure, crd_reads: Mutex::default(), in_flight: Arc::default(), postponed });
+        let server = Arc::new(Self {
+            client,
+            renew_deadline,
+            crd_reads: Mutex::default(),
+            in_flight: Arc::default(),
+            postponed,
+        });
         let sender = server.clone();
         tasks.spawn(async move {
             while let Some(news) = events.recv().await {
@@ -85,7 +90,7 @@ impl ApiServer {
     }
 
     async fn exchange(&self, request: Built) -> anyhow::Result<Object> {
-        ensure!(self.tenure.is_current(), "this host is no longer the leader");
+        ensure!(self.renew_deadline.is_current(), "this host is no longer the leader");
         let _counted = self.in_flight.clone();
         exchange(&self.client, request).await
     }

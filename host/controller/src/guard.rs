@@ -7,12 +7,12 @@ use bucketwright_driver::{
     Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, Pairs, Presence, Requester, Usage,
 };
 
-use crate::{lease::Tenure, metrics::Metrics};
+use crate::{lease::RenewDeadline, metrics::Metrics};
 
 pub(crate) struct Guarded {
     pub name: String,
     pub driver: Arc<dyn Driver>,
-    pub tenure: Arc<Tenure>,
+    pub renew_deadline: Arc<RenewDeadline>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -36,7 +36,7 @@ impl Guarded {
     ) -> Result<T, Error> {
         // Asked at every poll: a call can wait long for its slot, and a frozen process wakes in the middle of one.
         let mut call = pin!(self.measure(operation, call));
-        poll_fn(|context| match self.tenure.is_current() {
+        poll_fn(|context| match self.renew_deadline.is_current() {
             true => call.as_mut().poll(context),
             false => Poll::Ready(Err(Error::unanswered("NotLeader", "this host is no longer the leader"))),
         })

@@ -17,9 +17,9 @@ use crate::Timing;
 const LOOK_EVERY: Duration = Duration::from_millis(700);
 
 /// Until when this host may act. It is asked before every call and write, since a frozen process's timers fire late.
-pub(crate) struct Tenure(Option<Mutex<Instant>>);
+pub(crate) struct RenewDeadline(Option<Mutex<Instant>>);
 
-impl Tenure {
+impl RenewDeadline {
     pub fn new(is_elected: bool) -> Self {
         Self(is_elected.then(|| Mutex::new(Instant::now())))
     }
@@ -37,7 +37,7 @@ pub(crate) struct Election<'a> {
     leases: Api<Lease>,
     name: &'a str,
     identity: String,
-    tenure: &'a Tenure,
+    renew_deadline: &'a RenewDeadline,
     timing: Timing,
     /// The Lease as we last wrote it, and when that write was sent.
     held: Option<(Lease, Instant)>,
@@ -48,10 +48,16 @@ fn holder(lease: &Lease) -> &str {
 }
 
 impl<'a> Election<'a> {
-    pub fn new(client: kube::Client, namespace: &str, name: &'a str, tenure: &'a Tenure, timing: Timing) -> Self {
+    pub fn new(
+        client: kube::Client,
+        namespace: &str,
+        name: &'a str,
+        renew_deadline: &'a RenewDeadline,
+        timing: Timing,
+    ) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "bucketwright".to_owned());
         let identity = format!("{host}_{:08x}", fastrand::u32(..));
-        Self { leases: Api::namespaced(client, namespace), name, identity, tenure, timing, held: None }
+        Self { leases: Api::namespaced(client, namespace), name, identity, renew_deadline, timing, held: None }
     }
 
     /// Returns once this host leads.
@@ -108,7 +114,7 @@ impl<'a> Election<'a> {
             None => self.leases.create(&PostParams::default(), &lease).await?,
         };
         self.held = Some((written, sent));
-        self.tenure.extend_to(sent + self.timing.tenure());
+        self.renew_deadline.extend_to(sent + self.timing.renew_deadline());
         Ok(())
     }
 
@@ -120,15 +126,15 @@ impl<'a> Election<'a> {
                 sleep(if has_failed { timing.renew_every() / 4 } else { timing.renew_every() }).await;
                 timeout(timing.request_deadline(), self.renew(lease, has_failed)).await.context("no answer").flatten()
             };
-            let Ok(result) = timeout_at(renewed + timing.tenure(), renew).await else { break };
+            let Ok(result) = timeout_at(renewed + timing.renew_deadline(), renew).await else { break };
             has_failed = result.inspect_err(|error| tracing::warn!("could not renew the Lease: {error:#}")).is_err();
         }
-        self.tenure.extend_to(Instant::now());
+        self.renew_deadline.extend_to(Instant::now());
     }
 
     async fn renew(&mut self, known: Lease, may_be_stale: bool) -> Result<()> {
         // A frozen process wakes with its sleep and its term both over.
-        ensure!(self.tenure.is_current(), "the term has ended");
+        ensure!(self.renew_deadline.is_current(), "the term has ended");
         let lease = if may_be_stale { self.leases.get_opt(self.name).await? } else { Some(known) };
         if lease.as_ref().is_some_and(|lease| holder(lease) != self.identity) {
             self.held = None;
@@ -139,7 +145,7 @@ impl<'a> Election<'a> {
 
     /// Hands over at once. Call it only when all work has stopped.
     pub async fn resign(&mut self) {
-        self.tenure.extend_to(Instant::now());
+        self.renew_deadline.extend_to(Instant::now());
         let resign = async {
             let mut lease = self.leases.get(self.name).await?;
             if holder(&lease) == self.identity {

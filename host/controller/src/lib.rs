@@ -33,7 +33,7 @@ use crate::{
     cluster::ApiServer,
     guard::Guarded,
     health::Health,
-    lease::{Election, Tenure},
+    lease::{Election, RenewDeadline},
     metrics::Metrics,
     worker::{SystemClock, Worker},
 };
@@ -66,12 +66,17 @@ pub(crate) struct Context {
     pub leading: tokio::sync::watch::Receiver<bool>,
     pub metrics: Arc<Metrics>,
     health: Arc<Health>,
-    tenure: Arc<Tenure>,
+    renew_deadline: Arc<RenewDeadline>,
 }
 
 impl Context {
     pub fn guard(&self, name: &str, driver: Arc<dyn Driver>) -> Arc<dyn Driver> {
-        Arc::new(Guarded { name: name.to_owned(), driver, tenure: self.tenure.clone(), metrics: self.metrics.clone() })
+        Arc::new(Guarded {
+            name: name.to_owned(),
+            driver,
+            renew_deadline: self.renew_deadline.clone(),
+            metrics: self.metrics.clone(),
+        })
     }
 }
 
@@ -85,9 +90,9 @@ pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<O
             let _ = wake.send((key, urgency));
         }
     });
-    let tenure = Arc::new(Tenure::new(options.lease_name.is_some()));
+    let renew_deadline = Arc::new(RenewDeadline::new(options.lease_name.is_some()));
     let (metrics, health) = (Arc::new(Metrics::new()), Arc::new(Health::new(options.timing)));
-    let context = Context { client, cache: Arc::new(cache), leading, metrics, health, tenure };
+    let context = Context { client, cache: Arc::new(cache), leading, metrics, health, renew_deadline };
 
     let address = options.http_addr;
     let listener =
@@ -96,10 +101,9 @@ pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<O
     tasks.spawn(endpoints::serve(context.clone(), listener));
 
     let mut shutdown = pin!(shutdown);
-    let mut election = options
-        .lease_name
-        .as_deref()
-        .map(|name| Election::new(context.client.clone(), &options.namespace, name, &context.tenure, options.timing));
+    let mut election = options.lease_name.as_deref().map(|name| {
+        Election::new(context.client.clone(), &options.namespace, name, &context.renew_deadline, options.timing)
+    });
     let standby = async {
         let cluster = start(&context, &options, &mut tasks).await?;
         if let Some(election) = &mut election {
@@ -113,7 +117,7 @@ pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<O
     };
 
     let config = Config { cluster, recheck_interval: options.recheck_interval, usage_interval: options.usage_interval };
-    let server = ApiServer::start(context.client.clone(), context.tenure.clone(), &mut tasks);
+    let server = ApiServer::start(context.client.clone(), context.renew_deadline.clone(), &mut tasks);
     let mut worker = Worker::new(
         Lifecycle::new(config, context.cache.clone(), server, Arc::new(SystemClock)),
         context.metrics.clone(),

@@ -19,12 +19,12 @@ impl Timing {
     }
 
     /// The leader stops this long after its last renewal, well before a standby may start.
-    pub(crate) fn tenure(&self) -> Duration {
+    pub(crate) fn renew_deadline(&self) -> Duration {
         self.lease_duration / 3 * 2
     }
 
     pub(crate) fn renew_every(&self) -> Duration {
-        self.tenure() / 5
+        self.renew_deadline() / 5
     }
 
     /// As long as a slow API server can be given while leaving time for a second try on a new connection.
@@ -45,7 +45,7 @@ mod tests {
     #[test]
     fn a_lease_of_15_seconds_has_the_times_that_the_manual_gives() {
         let timing = with_lease(15_000);
-        let times = [timing.tenure(), timing.renew_every(), timing.request_deadline()];
+        let times = [timing.renew_deadline(), timing.renew_every(), timing.request_deadline()];
         assert_eq!((timing.lease_seconds(), times), (15, [10, 2, 6].map(Duration::from_secs)));
     }
 
@@ -53,8 +53,11 @@ mod tests {
     fn a_leader_gets_a_second_try_and_stops_before_its_lease_runs_out() {
         for timing in [1_999, 3_000, 7_000, 137_000, 3_600_000].map(with_lease) {
             let second_try = timing.renew_every() + timing.request_deadline() + timing.renew_every() / 4;
-            assert!(second_try < timing.tenure(), "{timing:?}");
-            assert!(timing.tenure() < Duration::from_secs(timing.lease_seconds().unsigned_abs().into()), "{timing:?}");
+            assert!(second_try < timing.renew_deadline(), "{timing:?}");
+            assert!(
+                timing.renew_deadline() < Duration::from_secs(timing.lease_seconds().unsigned_abs().into()),
+                "{timing:?}"
+            );
         }
     }
 }

@@ -12,7 +12,7 @@ use bucketwright_api::{
 use crate::{
     decide::{
         authorize::{Authorization, authorize, keys_exceed, presumed_modes},
-        protection::refuse_if_held,
+        protection::{refuse_if_held, refuse_if_paused},
         rotation::{has_key_to_end, retire_all, retire_overdue, scheduled_time},
         validity::{GrantFacts, Validity, validity},
     },
@@ -67,7 +67,8 @@ pub(crate) async fn enforce(cx: &Context<'_>, access: &Item, record: &mut Record
         Validity::Valid if record.item.is_deleting() => Some(revoked()),
         Validity::Valid => None,
         Validity::Withdrawn(problem) => Some(problem),
-        Validity::ClaimDeleted if access.is_deleting() => Some(revoked()),
+        // The claim is its own namespace's, which could as well hold the deletion by protecting it.
+        Validity::ClaimDeleted if refuse_if_paused(access).is_err() => None,
         Validity::ClaimDeleted => return delete_with_claim(cx, access, record).await.and(Err(Stop::Wait)),
     };
     if let Some(problem) = ended {

@@ -14,7 +14,7 @@ use crate::{
     Context,
     client::Source,
     cluster::CRDS_PATH,
-    watch::{Change, watch},
+    watch::{Change, watch, watch_with},
 };
 
 const OWN_KINDS: [Kind; 2] = [Kind::BucketDriver, Kind::AccessRecord];
@@ -49,7 +49,6 @@ pub(crate) async fn run(context: Context, found: oneshot::Sender<()>) {
         let (context, sender) = (context.clone(), sender.clone());
         let forward = move |change| {
             let crd = match change {
-                Change::Listing => return,
                 Change::Listed(mut crds, _) => crds.pop(),
                 Change::Changed(crd) => Some(crd),
                 Change::Deleted(_) => None,
@@ -128,7 +127,6 @@ impl Kinds {
 async fn fill_cache(context: Context, kind: Kind) {
     let cache = &context.cache;
     let apply = |change| match change {
-        Change::Listing => cache.begin_listing(kind),
         Change::Listed(objects, version) => cache.listed(kind, objects, version),
         Change::Changed(object) => cache.changed(kind, object),
         Change::Deleted(object) => cache.deleted(kind, object),
@@ -137,7 +135,7 @@ async fn fill_cache(context: Context, kind: Kind) {
         // A new watch begins with a list, which is what the cache asks for.
         tokio::select! {
             biased;
-            () = watch(&context, Source::ours(kind, ""), apply) => {}
+            () = watch_with(&context, Source::ours(kind, ""), || cache.begin_listing(kind), apply) => {}
             () = cache.until_list_is_wanted(kind) => {}
         }
     }

@@ -103,7 +103,6 @@ impl Rivals {
     fn learn(&mut self, change: Change) {
         let entry = |lease: &Object| Some((lease.meta.uid.clone(), Rival::holding(lease)?));
         match change {
-            Change::Listing => {}
             Change::Listed(leases, _) => self.known = leases.iter().filter_map(entry).collect(),
             Change::Changed(lease) => {
                 self.known.remove(&lease.meta.uid);

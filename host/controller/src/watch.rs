@@ -23,8 +23,6 @@ const WATCH_SECONDS: std::ops::Range<u32> = 20..30;
 const GRACE: Duration = Duration::from_secs(5);
 
 pub(crate) enum Change {
-    /// A list is about to be asked for.
-    Listing,
     /// Everything, with the list's resource version. It comes first, and again whenever events were missed.
     Listed(Vec<Object>, u64),
     Changed(Object),
@@ -39,14 +37,27 @@ struct Event {
 }
 
 /// Runs until it is dropped.
-pub(crate) async fn watch(context: &Context, source: Source, mut handle: impl FnMut(Change)) {
+pub(crate) async fn watch(context: &Context, source: Source, handle: impl FnMut(Change)) {
+    watch_with(context, source, || (), handle).await;
+}
+
+/// Like [`watch`], and calls `before_list` just before each list is asked for.
+pub(crate) async fn watch_with(
+    context: &Context,
+    source: Source,
+    before_list: impl Fn(),
+    mut handle: impl FnMut(Change),
+) {
     let pulse = context.health.register(format!("{} {}", source.path, source.fields.as_deref().unwrap_or_default()));
     let watcher = Watcher { client: &context.client, source: &source, pulse: &pulse };
     let (mut version, mut failures) = (None, 0);
     loop {
         let began = Instant::now();
         let result = match version {
-            None => watcher.list(&mut handle).await.map(|listed| version = Some(listed)),
+            None => {
+                before_list();
+                watcher.list(&mut handle).await.map(|listed| version = Some(listed))
+            }
             Some(_) => watcher.follow(&mut version, &mut handle).await,
         };
         let was_brief = began.elapsed() < Duration::from_secs(1);
@@ -71,7 +82,6 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     async fn list(&self, handle: &mut impl FnMut(Change)) -> Result<u64> {
-        handle(Change::Listing);
         let (objects, version) = list(self.client, self.source).await?;
         handle(Change::Listed(objects, version));
         self.pulse.alive();

@@ -86,7 +86,6 @@ impl Shared {
             self.known.send_modify(|known| {
                 let objects = part(known).get_or_insert_default();
                 match change {
-                    Change::Listing => return,
                     Change::Listed(all, _) => *objects = all.into_iter().map(by_name).collect(),
                     Change::Changed(object) => objects.extend([by_name(object)]),
                     Change::Deleted(object) => drop(objects.remove(&object.meta.name)),

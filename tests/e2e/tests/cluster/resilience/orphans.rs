@@ -76,9 +76,11 @@ async fn an_admin_can_let_go_of_a_store_that_is_gone(flavour: Flavour) -> Result
     let world = World::on(flavour).start().await?;
     let keys = world.provision_with_data("books").await?;
     world.store_proxy.script(|_| async { Answer::hang_up() });
-    // On what a tenant can write, the annotation counts for nothing.
+    // On what a tenant can write, the annotation lets nothing go. It may be a wish to keep the data, so it holds.
     world.annotate(flavour.claim_kind(), "books", ABANDON, "true").await?;
     world.delete("books").await?;
+    world.wait_warning(flavour.claim_kind(), "books", &["means nothing there", ABANDON]).await?;
+    world.annotate(flavour.claim_kind(), "books", ABANDON, Value::Null).await?;
     let warning = world.wait_warning(flavour.claim_kind(), "books", &["gone for good", ABANDON]).await?;
 
     world.run_advised_command(&warning, ABANDON).await?;

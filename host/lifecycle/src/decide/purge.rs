@@ -21,8 +21,10 @@ use crate::{
     time::{ServerTime, later},
 };
 
+type Condition = fn(&PurgeFacts<'_>) -> Result<(), Refusal>;
+
 /// All of these must hold, and the first that doesn't decides. `docs/guarantees.md` has the same list.
-const CONDITIONS: [fn(&PurgeFacts<'_>) -> Result<(), Refusal>; 15] = [
+const CONDITIONS: [Condition; 15] = [
     deletion_was_requested,
     api_is_not_being_uninstalled,
     nothing_is_paused_or_protected,

@@ -42,8 +42,9 @@ fn outcome(evidence: &Evidence, request: &Request) -> String {
 
 #[test]
 fn a_key_gets_what_is_asked_for_within_every_limit() {
+    type Row<'a> = (&'a [Limit], Option<Mode>, Option<Mode>, &'a str);
     #[rustfmt::skip]
-    let table: &[(&[Limit], Option<Mode>, Option<Mode>, &str)] = &[
+    let table: &[Row<'_>] = &[
         // Limits                            Granted          Asked
         (&[],                                None,            None,            "ReadWrite"),
         (&[],                                None,            Some(WriteOnly), "WriteOnly"),

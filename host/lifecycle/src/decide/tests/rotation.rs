@@ -23,8 +23,9 @@ fn summary(accounts: &[Account]) -> String {
 #[test]
 fn each_state_has_one_next_step() {
     use GrantState::{Answered, OutcomeUnknown as Unknown, Published, Unsent};
+    type Row<'a> = (&'a [Stage], GrantState, bool, bool, Option<u64>, Next);
     #[rustfmt::skip]
-    let table: &[(&[Stage], GrantState, bool, bool, Option<u64>, Next)] = &[
+    let table: &[Row<'_>] = &[
         // Accounts           Grant      Secret Wanted Every
         (&[],                 Unknown,   false, false, None,      Next::Begin(NoKey)),
         (&[Retiring, Held],   Unknown,   false, false, None,      Next::Begin(NoKey)),

@@ -118,9 +118,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         upstream_namespaces: args.upstream_namespaces,
         recheck_interval: args.recheck_interval,
         usage_interval: args.usage_interval,
-        timing,
     };
-    bucketwright_controller::run(client, options, shutdown).await
+    bucketwright_controller::run_with_timing(client, options, timing, shutdown).await
 }
 
 /// Hosts that serve different drivers must not wait for each other.
@@ -163,7 +162,8 @@ mod tests {
 
     #[test]
     fn the_times_default_to_those_in_the_manual() {
-        let Timing { lease_duration, unready_after, unhealthy_after } = timing(&[]).unwrap();
+        assert_eq!(timing(&[]).unwrap(), Timing::default());
+        let Timing { lease_duration, unready_after, unhealthy_after } = Timing::default();
         assert_eq!([lease_duration, unready_after, unhealthy_after], [15, 5, 90].map(Duration::from_secs));
     }
 

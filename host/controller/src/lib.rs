@@ -55,7 +55,6 @@ pub struct Options {
     pub upstream_namespaces: Option<Vec<String>>,
     pub recheck_interval: Duration,
     pub usage_interval: Duration,
-    pub timing: Timing,
 }
 
 /// What the controller's parts share.
@@ -82,6 +81,16 @@ impl Context {
 
 /// Serves until `shutdown` completes. Losing the Lease is an error, so that the process starts afresh as a standby.
 pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
+    run_with_timing(client, options, Timing::default(), shutdown).await
+}
+
+/// Like [`run`], with other times for the Lease and the probes.
+pub async fn run_with_timing(
+    client: kube::Client,
+    options: Options,
+    timing: Timing,
+    shutdown: impl Future<Output = ()>,
+) -> Result<()> {
     let (lead, leading) = tokio::sync::watch::channel(false);
     let (wake, woken) = mpsc::unbounded_channel();
     let is_leading = leading.clone();
@@ -91,7 +100,7 @@ pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<O
         }
     });
     let renew_deadline = Arc::new(RenewDeadline::new(options.lease_name.is_some()));
-    let (metrics, health) = (Arc::new(Metrics::new()), Arc::new(Health::new(options.timing)));
+    let (metrics, health) = (Arc::new(Metrics::new()), Arc::new(Health::new(timing)));
     let context = Context { client, cache: Arc::new(cache), leading, metrics, health, renew_deadline };
 
     let address = options.http_addr;
@@ -101,9 +110,10 @@ pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<O
     tasks.spawn(endpoints::serve(context.clone(), listener));
 
     let mut shutdown = pin!(shutdown);
-    let mut election = options.lease_name.as_deref().map(|name| {
-        Election::new(context.client.clone(), &options.namespace, name, &context.renew_deadline, options.timing)
-    });
+    let mut election = options
+        .lease_name
+        .as_deref()
+        .map(|name| Election::new(context.client.clone(), &options.namespace, name, &context.renew_deadline, timing));
     let standby = async {
         let cluster = start(&context, &options, &mut tasks).await?;
         if let Some(election) = &mut election {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
     /// How long a standby waits after the leader's last renewal. A Lease holds whole seconds.
     pub lease_duration: Duration,
@@ -10,6 +10,13 @@ pub struct Timing {
     pub unready_after: Duration,
     /// After this long, a restart is the only thing left to try.
     pub unhealthy_after: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        let [lease_duration, unready_after, unhealthy_after] = [15, 5, 90].map(Duration::from_secs);
+        Self { lease_duration, unready_after, unhealthy_after }
+    }
 }
 
 impl Timing {

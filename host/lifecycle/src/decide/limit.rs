@@ -6,7 +6,13 @@ use bucketwright_api::{
     record::Mode,
 };
 
-use crate::{decide::restriction::may_restrict, item::Item, options, problem::Problem, reason::Reason};
+use crate::{
+    decide::{protection::strays_among, restriction::may_restrict},
+    item::Item,
+    options,
+    problem::Problem,
+    reason::Reason,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Limit {
@@ -25,6 +31,9 @@ impl Limit {
         if let Some(value) = options.get(option::ACCESS_MODE) {
             return Self::read(value, who);
         }
+        if let Some((key, _)) = strays_among(options).find(|(key, value)| may_restrict(key, value)) {
+            return Self::misplaced(class, key);
+        }
         // An option that we don't know may be this one, misspelt.
         let suspects = options.iter().filter(|(key, value)| may_restrict(key, value)).map(|(key, _)| key.as_str());
         options::check_keys(class.kind(), class.name(), suspects).map_or_else(Self::Unknown, |()| Self::Unlimited)
@@ -34,13 +43,13 @@ impl Limit {
     pub fn of_strays(item: &Item) -> Self {
         let unknown = item.annotations().filter(|(key, _)| !options::is_known(item.key.kind(), key));
         let mut strays = unknown.chain(item.foreign().iter().map(|it| (&*it.key, &*it.value)));
-        let Some((key, _)) = strays.find(|(key, value)| names::resembles_prefix(key) && may_restrict(key, value))
-        else {
-            return Self::Unlimited;
-        };
+        let suspect = strays.find(|(key, value)| names::resembles_prefix(key) && may_restrict(key, value));
+        suspect.map_or(Self::Unlimited, |(key, _)| Self::misplaced(&item.key, key))
+    }
+
+    fn misplaced(object: &Key, key: &str) -> Self {
         let message = format!(
-            "{} has {key}, which may be meant as the annotation {}. An admin must correct it",
-            item.key,
+            "{key} on {object} may be meant as the annotation {}. An admin must correct it",
             option::ACCESS_MODE
         );
         Self::Unknown(Problem::new(Reason::RightsUnknown, message))

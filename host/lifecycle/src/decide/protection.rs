@@ -1,11 +1,13 @@
 //! The annotations that hold work or a deletion, and slips that look like an attempt at one.
 
 use bucketwright_api::{
-    Foreign,
+    Foreign, Strings,
     names::{self, option},
 };
 
 use crate::{item::Item, model::bucket::Bucket, options, problem::Problem, reason::Reason};
+
+const MISPLACED: &str = "misplaced:";
 
 pub(crate) fn refuse_if_paused(item: &Item) -> Result<(), Problem> {
     if !options::is_set(item, option::PAUSED) {
@@ -55,6 +57,16 @@ pub(crate) fn refuse_if_misplaced(access: &Item) -> Result<(), Problem> {
 /// Refuses an option that is set as a label, under a misspelt prefix, or under none.
 pub(crate) fn refuse_if_stray(item: &Item) -> Result<(), Problem> {
     strays(item).next().map_or(Ok(()), |stray| Err(slip(item, place_of(stray), &stray.key)))
+}
+
+/// The strays of a class, in a form that can be kept among its options. None is ever taken for an option.
+pub(crate) fn strays_as_options(class: &Item) -> impl Iterator<Item = (String, String)> {
+    strays(class).map(|stray| (format!("{MISPLACED}{}", stray.key), stray.value.to_string()))
+}
+
+/// The keys and values that [`strays_as_options`] gave.
+pub(crate) fn strays_among(options: &Strings) -> impl Iterator<Item = (&str, &str)> {
+    options.iter().filter_map(|(key, value)| Some((key.strip_prefix(MISPLACED)?, value.as_str())))
 }
 
 fn strays(item: &Item) -> impl Iterator<Item = &Foreign> {

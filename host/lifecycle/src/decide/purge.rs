@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::{
     decide::{
         namesake::{Namesake, Sameness, sameness},
-        protection::{refuse_if_misplaced, refuse_if_protected, refuse_if_stray},
+        protection::{refuse_if_misplaced, refuse_if_protected, refuse_if_stray, strays_among},
     },
     item::Item,
     model::bucket::{Bucket, bucket_request},
@@ -150,7 +150,13 @@ fn class_is_understood(facts: &PurgeFacts<'_>) -> Result<(), Refusal> {
                 bucket.item.key,
                 option::UNDO_WINDOW
             );
-            checked.map_err(|problem| problem.and(&fix))?;
+            let stray = strays_among(&bucket.record.options).next().map(|(key, _)| {
+                Problem::new(
+                    Reason::Protected,
+                    format!("Its class had {key}, which may have been meant to protect the data"),
+                )
+            });
+            checked.and(stray.map_or(Ok(()), Err)).map_err(|problem| problem.and(&fix))?;
         }
         None => {}
     }

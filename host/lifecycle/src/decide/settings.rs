@@ -53,7 +53,8 @@ fn destructive_change(bucket: &Bucket, choices: &Choices, wanted: &Strings) -> O
     let (written, is_chosen) = (&bucket.record.settings, |option| choices.settings.contains_key(option));
     let days = |text: &String| text.parse::<u64>().ok();
     let expires_sooner = wanted.get(feature::EXPIRE_DAYS).is_some_and(|new| match written.get(feature::EXPIRE_DAYS) {
-        Some(old) => old.as_ref().is_some_and(|old| days(new) < days(old)),
+        // After a write that failed, nothing says how long the data has been promised.
+        Some(old) => old.as_ref().is_none_or(|old| days(new) < days(old)),
         None => is_chosen(EXPIRE_AFTER),
     });
     let is_on = |value: Option<&String>| value.is_some_and(|value| !value.is_empty());
@@ -67,19 +68,14 @@ fn destructive_change(bucket: &Bucket, choices: &Choices, wanted: &Strings) -> O
         .map(|(option, _)| option)
 }
 
-/// For a claim whose choices are refused or paused: the settings as they are, with each quota cut to its ceiling.
-/// `None` if nothing is above its ceiling.
-pub(crate) fn within_ceilings(bucket: &Bucket) -> Option<Strings> {
-    let mut settings = bucket.record.settings.clone();
-    let mut is_lowered = false;
-    for (option, setting, ceiling) in settings::quota_ceilings(|key| bucket.option(key)) {
-        let present = settings.get(setting).and_then(|value| value.as_ref()?.parse::<u64>().ok());
-        if present.is_none_or(|present| present > ceiling) && bucket.takes_default(option, "") {
-            is_lowered = true;
-            settings.insert(setting.to_owned(), Some(ceiling.to_string()));
-        }
-    }
-    // A setting whose write is unfinished has no value to keep.
-    let settings: Option<Strings> = settings.into_iter().map(|(key, value)| Some((key, value?))).collect();
-    settings.filter(|_| is_lowered && bucket.record.backend.origin != Origin::Shared)
+/// The quotas that are above their ceilings, cut to those. For a claim whose choices are refused or held up.
+pub(crate) fn lowered_quotas(bucket: &Bucket) -> Strings {
+    let is_above = |(option, setting, ceiling): &(&str, &str, u64)| {
+        let written = bucket.record.settings.get(*setting).and_then(|value| value.as_ref()?.parse::<u64>().ok());
+        written.is_none_or(|written| written > *ceiling)
+            && bucket.takes_default(option, "")
+            && bucket.record.backend.origin != Origin::Shared
+    };
+    let above = settings::quota_ceilings(|key| bucket.option(key)).filter(is_above);
+    above.map(|(_, setting, ceiling)| (setting.to_owned(), ceiling.to_string())).collect()
 }

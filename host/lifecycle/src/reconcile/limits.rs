@@ -56,8 +56,7 @@ pub(crate) fn bucket_limit(cx: &Context<'_>, bucket: &Bucket, store: Option<&Sto
             let has_inherited_key = is_new_to_us && bucket.spec.account_id.is_some();
             class_limit(cx, &key, &Class { options, ..class }, store, has_inherited_key, who)
         }
-        Ok(_) => Limit::of_options(&key, &options, who)
-            .or(|| cx.get(&key).map_or(Limit::Unlimited, |it| Limit::of_strays(&it))),
+        Ok(_) => Limit::of_options(&key, &options, who),
         Err(_) => {
             Limit::of_options(&key, &options, who).or(|| match gave_rights && is_new_to_us && !origin.is_made_by_us() {
                 true => Limit::Unknown(class_is_gone(&key)),

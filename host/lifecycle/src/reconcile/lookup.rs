@@ -5,7 +5,7 @@ use bucketwright_api::{Api, Key, Kind, Strings, names::option, record::Grant};
 use crate::{
     adapter::{self, read::names_on_store},
     cache::index::Topic,
-    decide::purge::refuse_if_deletion_is_held,
+    decide::{protection::strays_as_options, purge::refuse_if_deletion_is_held},
     item::Item,
     model::{
         bucket::{Bucket, BucketSpec},
@@ -38,7 +38,9 @@ pub(crate) fn class_of_bucket(cx: &Context<'_>, api: Api, spec: &BucketSpec) -> 
 pub(crate) fn present_options(cx: &Context<'_>, bucket: &Bucket) -> Strings {
     let spec = BucketSpec { class: bucket.class_name().to_owned(), ..bucket.spec.clone() };
     match cx.get(&Key::global(Kind::Class(bucket.api), &spec.class)) {
-        Some(_) => class_of_bucket(cx, bucket.api, &spec).options,
+        Some(class) => {
+            class_of_bucket(cx, bucket.api, &spec).options.into_iter().chain(strays_as_options(&class)).collect()
+        }
         None => spec.class_over(Class { options: bucket.record.options.clone(), ..Class::default() }).options,
     }
 }

@@ -152,6 +152,7 @@ fn a_class_option_that_may_be_the_mode_is_not_no_limit() {
             (ACCESS_MODE, "ReadOnyl", "InvalidRequest"),
             ("bucketwright.io/acess-mode", "ReadOnyl", "InvalidRequest"),
             ("bucketwright.io/accessmode", "ReadOnly", "InvalidRequest"),
+            ("misplaced:bucketwright.io/access-mode", "ReadOnly", "RightsUnknown"),
             ("bucketwright.io/rotate-evry", "1h", "ReadWrite"),
             ("bucketwright.io/secret-template.mode", "ro", "ReadWrite"),
         ] {

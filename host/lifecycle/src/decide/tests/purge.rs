@@ -156,6 +156,8 @@ fn the_surroundings_decide() {
     let with_class: Change = |api, facts| facts.class = Some(item(Kind::Class(api), "class", &json!({})));
     check(&misspelt, with_class, "InvalidRequest");
     check(&misspelt, |_, _| (), "InvalidRequest");
+    let misplaced = Case { record: json!({"options": {"misplaced:bucketwright.io/undo-window": "7d"}}), ..usual() };
+    check(&misplaced, |_, _| (), "Protected");
     check(&settled, |_, _| (), "purge if Marked");
     let vanished = Case { claim: None, bucket: json!({}), ..usual() };
     check(&vanished, |_, facts| facts.claim_vanished = true, "delete the object");

@@ -53,18 +53,24 @@ fn a_claim_destroys_nothing_in_a_read_only_bucket() {
 }
 
 #[test]
+fn a_write_that_failed_opens_no_way_round_a_limit() {
+    let record = json!({"settings": {"max-bytes": "500"}, "options": {MAX_SIZE: "100"}});
+    let mut bucket = bucket(Api::Obc, "Delete", &record, &json!({}));
+    bucket.record.settings.insert("expire-days".to_owned(), None);
+    let choices = Choices { settings: [(EXPIRE_AFTER.to_owned(), "1d".to_owned())].into(), ..Choices::default() };
+    assert!(choose_settings(&bucket, &choices, &Limit::AtMost(Mode::ReadOnly, "it")).is_err());
+    assert_eq!(json!(lowered_quotas(&bucket)), json!({"max-bytes": "100"}));
+}
+
+#[test]
 fn a_ceiling_holds_whatever_the_claim_says() {
     for (origin, written, expected) in [
-        (
-            "Generated",
-            json!({"max-bytes": "500", "versioning": "true"}),
-            json!({"max-bytes": "100", "versioning": "true"}),
-        ),
+        ("Generated", json!({"max-bytes": "500", "versioning": "true"}), json!({"max-bytes": "100"})),
         ("Generated", json!({}), json!({"max-bytes": "100"})),
-        ("Generated", json!({"max-bytes": "50"}), json!(null)),
-        ("Adopted", json!({}), json!(null)),
+        ("Generated", json!({"max-bytes": "50"}), json!({})),
+        ("Adopted", json!({}), json!({})),
     ] {
         let record = json!({"backend": {"origin": origin}, "settings": written, "options": {MAX_SIZE: "100"}});
-        assert_eq!(json!(within_ceilings(&bucket(Api::Obc, "Delete", &record, &json!({})))), expected, "{record}");
+        assert_eq!(json!(lowered_quotas(&bucket(Api::Obc, "Delete", &record, &json!({})))), expected, "{record}");
     }
 }

@@ -64,7 +64,7 @@ pub(crate) async fn enforce_alone(cx: &Context<'_>, access: &Item) -> Step<()> {
 /// Stops if the access has lost all of its keys, and says why.
 pub(crate) async fn enforce(cx: &Context<'_>, access: &Item, record: &mut Record) -> Step<Enforced> {
     let ended = match confirmed_validity(cx, record).await? {
-        Validity::Valid if record.item.is_deleting() => Some(revoked()),
+        Validity::Valid | Validity::ClaimDeleted if record.item.is_deleting() => Some(revoked()),
         Validity::Valid => None,
         Validity::Withdrawn(problem) => Some(problem),
         // The claim is its own namespace's, which could as well hold the deletion by protecting it.

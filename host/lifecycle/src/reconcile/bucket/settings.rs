@@ -4,7 +4,7 @@ use bucketwright_api::Strings;
 use bucketwright_driver::Title;
 
 use crate::{
-    decide::settings::{choose_settings, within_ceilings},
+    decide::settings::{choose_settings, lowered_quotas},
     memory::Operation,
     model::bucket::Bucket,
     options::additional_config::Choices,
@@ -34,17 +34,27 @@ pub(crate) async fn apply_settings(
         Ok(wanted)
     });
     match wanted {
-        Ok(wanted) => write_settings(cx, store, bucket, wanted, verify).await,
+        Ok(wanted) => write_settings(cx, store, bucket, wanted, Scope::All { verify }).await,
         Err(refused) => apply_ceilings(cx, store, bucket).await.and(Err(refused)),
     }
 }
 
 /// A tenant must not keep a quota that an admin has lowered by making its own request fail.
 pub(crate) async fn apply_ceilings(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<()> {
-    match within_ceilings(bucket).filter(|_| bucket.is_usable()) {
-        Some(lowered) => write_settings(cx, store, bucket, lowered, false).await,
-        None => Ok(()),
+    let lowered = lowered_quotas(bucket);
+    if lowered.is_empty() || !bucket.is_usable() {
+        return Ok(());
     }
+    write_settings(cx, store, bucket, lowered, Scope::OnlyThese).await
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    /// A setting that is not wanted is turned off.
+    All {
+        verify: bool,
+    },
+    OnlyThese,
 }
 
 async fn write_settings(
@@ -52,18 +62,21 @@ async fn write_settings(
     store: &Store,
     bucket: &mut Bucket,
     mut wanted: Strings,
-    verify: bool,
+    scope: Scope,
 ) -> Step<()> {
     wanted.retain(|setting, _| store.description().has(setting));
-    let applied: Vec<_> = wanted.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
-    if bucket.record.settings.clone().into_iter().eq(applied.clone()) && (!verify || wanted.is_empty()) {
+    let is_in_scope = |key: &String| scope != Scope::OnlyThese || wanted.contains_key(key);
+    let mut applied = bucket.record.settings.clone();
+    applied.retain(|key, _| !is_in_scope(key));
+    applied.extend(wanted.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
+    if bucket.record.settings == applied && (scope != (Scope::All { verify: true }) || wanted.is_empty()) {
         return Ok(());
     }
 
     // A setting is recorded as ours before it is written, so that it is turned off again if its option goes.
     update_record(cx, bucket, |record| {
         for (key, value) in &mut record.settings {
-            value.take_if(|value| wanted.get(key) != Some(value));
+            value.take_if(|value| is_in_scope(key) && wanted.get(key) != Some(value));
         }
         for key in wanted.keys() {
             record.settings.entry(key.clone()).or_default();
@@ -71,7 +84,7 @@ async fn write_settings(
     })
     .await?;
     let (who, request) = request_for(cx, bucket, Title::Marked);
-    let managed = bucket.record.settings.keys().filter(|key| store.description().has(key));
+    let managed = bucket.record.settings.keys().filter(|key| is_in_scope(key) && store.description().has(key));
     let mut changes: Strings = managed.map(|key| (key.clone(), wanted.get(key).cloned().unwrap_or_default())).collect();
     let apply = async {
         let present = store.read_settings(&who, &request).await?;
@@ -90,5 +103,5 @@ async fn write_settings(
     if outcome_unknown_until(cx, bucket).is_some_and(|until| !cx.is_due(until)) {
         return Ok(());
     }
-    update_record(cx, bucket, |record| record.settings = applied.into_iter().collect()).await
+    update_record(cx, bucket, |record| record.settings = applied).await
 }

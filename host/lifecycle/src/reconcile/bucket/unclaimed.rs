@@ -21,7 +21,7 @@ use crate::{
             dispose::{dispose, dispose_after_claim},
             locked::{Locked, lock_bucket, report_bucket},
             ownership::follow_driver,
-            provision::provision,
+            provision::{provision, sync_limits},
             record::follow_class,
         },
         context::Context,
@@ -80,7 +80,7 @@ async fn sync_unclaimed(cx: &Context<'_>, locked: &mut Locked<'_>) -> (Phase, St
         bucket.item.name,
         bucket.item.key.kind().plural(),
     );
-    let followed = follow_class(cx, bucket).await.and(follow_driver(cx, bucket).await);
+    let followed = sync_limits(cx, bucket).await.and(follow_driver(cx, bucket).await);
     (Phase::Orphaned, followed.and(Err(Problem::new(Reason::Orphaned, message).after_seconds(2).into())))
 }
 

@@ -1,5 +1,7 @@
 //! The reconcile of a claim.
 
+use std::time::Duration;
+
 use bucketwright_api::{Api, Kind, names::option};
 use serde_json::json;
 
@@ -25,6 +27,7 @@ use crate::{
         context::Context,
         lookup::{bound_bucket, present_options},
         report::{is_ready, report},
+        waiting::await_revocations,
     },
 };
 
@@ -42,6 +45,10 @@ pub(crate) async fn reconcile_claim(cx: &Context<'_>, mut item: Item, api: Api, 
         progress.phase = Phase::Deleting;
         set_unproven(cx, &item, api, false);
         let Err(stop) = finish_claim(cx, &mut item, api, claim.as_ref().ok(), accesses).await else { return Ok(()) };
+        // A tenant can hold its deletion for good, and go on using the bucket.
+        if matches!(stop, Stop::Problem(_)) && sync_held(cx, &item, api).await.is_err() {
+            cx.poll(item.deletion_timestamp.unwrap_or_default(), Duration::from_millis(250));
+        }
         if stop.is(Reason::Protected) {
             accesses.while_protected(cx, &mut item).await;
         }
@@ -110,6 +117,14 @@ fn choices(cx: &Context<'_>, item: &Item, claim: &Result<Claim, Problem>, bucket
     options::check_annotations(item.key.kind(), item)?;
     options::check_class(Kind::Class(bucket.api), bucket.class_name(), &class)?;
     Ok(Choices::read(item, &claim.config, class.get(option::ALLOW_CONFIG).map(String::as_str)))
+}
+
+async fn sync_held(cx: &Context<'_>, claim: &Item, api: Api) -> Step<()> {
+    let Some(bound) = bound_bucket(cx, claim, api) else { return Ok(()) };
+    let mut locked = lock_bucket(cx, &bound, api).await?;
+    // Once a purge has begun, the keys are revoked and no limit matters.
+    let is_in_use = !locked.bucket.item.is_deleting() || await_revocations(cx, &bound.key).is_err();
+    if is_in_use { sync_limits(cx, &mut locked.bucket).await } else { Ok(()) }
 }
 
 async fn sync_bound(cx: &Context<'_>, locked: &mut Locked<'_>, choices: &Step<Choices>) -> Step<()> {

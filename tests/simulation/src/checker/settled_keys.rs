@@ -1,6 +1,10 @@
 //! Which keys must work, and which must not, once faults have ended and the host has had time.
 
-use bucketwright_api::{Api, Key, Kind, names::option, record::Mode};
+use bucketwright_api::{
+    Api, Key, Kind,
+    names::option,
+    record::{Grant, Mode},
+};
 
 use super::{
     Checker, Scene, Verdict,
@@ -68,9 +72,8 @@ impl Checker {
             let holding = self.holding_of(&claim.uid).filter(|holding| self.stored_bucket(holding, scene).is_some());
             // The keys to an orphan stay with it, even when a new claim has taken the name.
             let is_granted = |holding: &&Holding| {
-                record
-                    .as_ref()
-                    .is_none_or(|record| name_on_store(&record.grants[index].backend.name, None) == holding.backend)
+                let is_its = |grant: &Grant| name_on_store(&grant.backend.name, None) == holding.backend;
+                record.as_ref().is_none_or(|record| record.grants.get(index).is_some_and(is_its))
             };
             let Some(holding) = holding.filter(is_granted) else { return Due::Nothing };
             let consent = view::consent(claim).filter(|_| claim.namespace != access.namespace).map(|(_, most)| most);

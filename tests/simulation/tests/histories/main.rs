@@ -140,6 +140,7 @@ fn histories_that_found_a_bug_hold() {
         (11_947, "a Bucket in use waits to be destroyed as that of a vanished claim"),
         (14_929, "a revoke is not tried again after a failed read"),
         (26_501, "a paused access's status forgets that its first key was published"),
+        (60_001, "a bucket is purged before we know the id by which another Bucket names it"),
     ];
     for (seed, bug) in found {
         assert_eq!(replay(seed, Wrappers::NONE).1, Ok(()), "SEED={seed} once showed that {bug}");

@@ -25,7 +25,7 @@ use crate::{
             locked::{Locked, report_bucket},
             ownership::follow_driver,
             purge_facts::{Live, purge_facts},
-            record::{follow_class, request_for, requester_for, update_record},
+            record::{follow_class, request_for, requester_for, take_reply, update_record},
             unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
             upstream_account::revoke_upstream_account,
         },
@@ -78,6 +78,11 @@ pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
     if matches!(decision, Ok(_) | Err(Refusal::Leave(_))) && revoke_upstream_account(cx, bucket).await? {
         return Err(Stop::Again);
     }
+    if let Ok(purge) = &decision
+        && learn_id(cx, bucket, purge).await?
+    {
+        return Err(Stop::Again);
+    }
     match decision {
         Ok(purge) => delete_from_store(cx, bucket, &purge, live.has_claim()).await?,
         Err(Refusal::Leave(why)) => {
@@ -94,6 +99,23 @@ pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
         Err(Refusal::Hold(stop)) => return Err(stop),
     }
     finalize(cx, &mut bucket.item, finalizers).await
+}
+
+/// Another Bucket may name this one by an id that no reply has told us yet. Returns whether there is one.
+async fn learn_id(cx: &Context<'_>, bucket: &mut Bucket, purge: &Purge) -> Step<bool> {
+    let is_ours = bucket.record.backend.origin.is_made_by_us();
+    if bucket.record.backend.id.is_some() || (is_ours && bucket.is_provisioned()) {
+        return Ok(false);
+    }
+    let (store, who) = (cx.store_at(&bucket.record.home)?, requester_for(cx, bucket));
+    let presence = cx.call(&store, &bucket.item, (Operation::Get, "id"), store.get_bucket(&who, purge.bucket())).await;
+    let info = match presence.map_err(|failed| Stop::from(failed).and(&bucket.how_to_abandon()))? {
+        Presence::Absent => return Ok(false),
+        Presence::Foreign(_) if is_ours => return Ok(false),
+        Presence::Ours(info) | Presence::Unmarked(info) | Presence::Foreign(info) => info,
+    };
+    update_record(cx, bucket, |record| take_reply(&mut record.backend, &info)).await?;
+    Ok(bucket.record.backend.id.is_some())
 }
 
 /// The Bucket stays as the record of the data. Its own reconcile reports that, and ends the undo window.

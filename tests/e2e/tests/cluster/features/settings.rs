@@ -67,6 +67,28 @@ async fn an_edited_quota_is_applied_or_visibly_refused(world: WorldBuilder) -> R
     world.wait_no_warning(kind, "app").await
 }
 
+on_stores!(a_lowered_quota_holds_whatever_the_claim_does: minio[cosi_v1]);
+async fn a_lowered_quota_holds_whatever_the_claim_does(world: WorldBuilder) -> Result<()> {
+    let world = world.start().await?;
+    let class = world.classes_with("Delete", &[("max-size", "16k")]).await?;
+    world.order("app", &class, &[]).await?;
+    let keys = world.wait_keys("app").await?;
+    let lower_to = async |bytes: usize| {
+        keys.wait_fits(bytes + 500, true).await?;
+        world.annotate("BucketClass", &class, &ours("max-size"), bytes.to_string()).await?;
+        keys.wait_fits(bytes + 500, false).await
+    };
+
+    world.set("app", "versioning", "junk").await?;
+    world.wait_warning("BucketClaim", "app", &["junk"]).await?;
+    lower_to(8000).await?;
+    world.annotate("BucketClaim", "app", &ours("paused"), "true").await?;
+    world.wait_warning("BucketClaim", "app", &["is paused"]).await?;
+    lower_to(4000).await?;
+    world.app.delete("BucketClaim", "app").await?;
+    lower_to(2000).await
+}
+
 on_stores!(additional_config_sets_quotas_as_in_rook: garage[rook_obc]);
 async fn additional_config_sets_quotas_as_in_rook(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;

@@ -84,6 +84,22 @@ async fn a_paused_access_keeps_its_key(flavour: Flavour) -> Result<()> {
     world.wait_nothing_left().await
 }
 
+scenario!(a_pause_does_not_keep_the_key_of_a_deleted_record: cosi_v1);
+async fn a_pause_does_not_keep_the_key_of_a_deleted_record(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).start().await?;
+    let keys = world.provision("books").await?;
+    let record = format!("access-{}", uid(&world.app.get("BucketAccess", "books").await?));
+    world.annotate("BucketAccess", "books", PAUSED, "true").await?;
+    world.app.delete("BucketClaim", "books").await?;
+    world.wait_warning("BucketClaim", "books", &["must be revoked first"]).await?;
+
+    world.app.delete("AccessRecord", &record).await?;
+    keys.wait_revoked().await?;
+    world.app.wait_gone("BucketClaim", "books").await?;
+    world.app.delete("BucketAccess", "books").await?;
+    world.wait_nothing_left().await
+}
+
 scenario!(each_purge_and_revoke_is_logged_with_what_asked_for_it: cosi_v1, obc);
 async fn each_purge_and_revoke_is_logged_with_what_asked_for_it(flavour: Flavour) -> Result<()> {
     let world = World::on(flavour).start().await?;

@@ -154,7 +154,7 @@ impl Adapter for Obc {
         match phase {
             Phase::Ready => json!({"phase": BOUND}),
             // Either phase is read back as proof that the bucket was made.
-            Phase::Released if bucket.is_provisioned() || bucket.record.created => json!({"phase": RELEASED}),
+            Phase::Released if bucket.was_made() => json!({"phase": RELEASED}),
             _ => json!({}),
         }
     }

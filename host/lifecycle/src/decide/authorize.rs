@@ -25,7 +25,7 @@ const WIDEST_FIRST: [Mode; 3] = [Mode::ReadWrite, Mode::ReadOnly, Mode::WriteOnl
 pub(crate) fn authorize(evidence: &Evidence, request: &Request) -> Result<Authorization, Problem> {
     let mut authorization = Authorization { modes: Vec::new(), refusal: None };
     for (bucket, asked) in evidence.buckets.iter().zip(&request.modes) {
-        bucket.limits.iter().try_for_each(Limit::require_known)?;
+        bucket.require_known_limits()?;
         let mode = match requested_mode(evidence, request, bucket, asked) {
             Ok(mode) => mode,
             // A bad request must not stop rotation, so an access that has had a key goes on with no more than it had.
@@ -72,8 +72,7 @@ fn granted_within_limits(bucket: &BucketEvidence) -> Option<Mode> {
 pub(crate) fn keys_exceed(evidence: &Evidence, request: &Request) -> bool {
     evidence.buckets.iter().zip(&request.modes).any(|(bucket, asked)| {
         // An inherited key that nothing could replace is not given up for a mere request.
-        let is_irreplaceable =
-            evidence.is_inherited && bucket.limits.iter().any(|limit| limit.require_known().is_err());
+        let is_irreplaceable = evidence.is_inherited && bucket.require_known_limits().is_err();
         let requested = requested_mode(evidence, request, bucket, asked).ok().filter(|_| !is_irreplaceable);
         let kept = requested.or_else(|| granted_within_limits(bucket));
         bucket.granted.is_some_and(|granted| !kept.is_some_and(|kept| kept.includes(granted)))
@@ -150,6 +149,10 @@ impl Evidence {
 }
 
 impl BucketEvidence {
+    pub fn require_known_limits(&self) -> Result<(), Problem> {
+        self.limits.iter().try_for_each(Limit::require_known)
+    }
+
     fn allow(&self, mode: Mode) -> Result<(), Problem> {
         self.limits.iter().try_for_each(|limit| limit.allow(mode))
     }

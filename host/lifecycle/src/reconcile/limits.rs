@@ -56,13 +56,10 @@ pub(crate) fn bucket_limit(cx: &Context<'_>, bucket: &Bucket, store: Option<&Sto
             let has_inherited_key = is_new_to_us && bucket.spec.account_id.is_some();
             class_limit(cx, &key, &Class { options, ..class }, store, has_inherited_key, who)
         }
-        Ok(_) => Limit::of_options(&key, &options, who),
-        Err(_) => {
-            Limit::of_options(&key, &options, who).or(|| match gave_rights && is_new_to_us && !origin.is_made_by_us() {
-                true => Limit::Unknown(class_is_gone(&key)),
-                false => Limit::Unlimited,
-            })
+        Err(_) if gave_rights && is_new_to_us && !origin.is_made_by_us() => {
+            Limit::of_options(&key, &options, who).or(|| Limit::Unknown(class_is_gone(&key)))
         }
+        _ => Limit::of_options(&key, &options, who),
     };
     match limit {
         // A limit that is known still ends the keys that exceed it.

@@ -208,7 +208,7 @@ pub(crate) async fn end_overdue_keys(cx: &Context<'_>, access: &Item) -> Step<()
     let store = cx.store_at(&record.spec.home)?;
     // A key that admins don't let us replace is kept.
     let (evidence, _) = gather(cx, access, &record.spec, Some(&store), true);
-    if evidence.buckets.iter().flat_map(|bucket| &bucket.limits).any(|limit| limit.require_known().is_err()) {
+    if evidence.buckets.iter().any(|bucket| bucket.require_known_limits().is_err()) {
         return Ok(());
     }
     tracing::warn!("its scheduled rotation has been blocked for a whole overlap, so the old key ends with no new one");

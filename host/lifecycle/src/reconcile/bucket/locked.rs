@@ -37,7 +37,7 @@ impl<'a> Locked<'a> {
         let bucket = &self.bucket;
         if self.confirmed.is_some() || bucket.is_usable() {
             Phase::Ready
-        } else if bucket.record.trouble.is_some() && (bucket.is_provisioned() || bucket.record.created) {
+        } else if bucket.record.trouble.is_some() && bucket.was_made() {
             Phase::Lost
         } else {
             Phase::Pending
@@ -54,7 +54,7 @@ pub(crate) async fn lock_bucket<'a>(cx: &Context<'a>, seen: &Item, api: Api) -> 
         })
     };
     let lock = cx.lock([name(seen)?].into()).await;
-    let item = cx.get(&seen.key).filter(|item| item.uid == seen.uid).ok_or(Stop::Again)?;
+    let item = cx.get_again(seen).ok_or(Stop::Again)?;
     let bucket = match Bucket::read(api, &item)? {
         Some(bucket) => bucket,
         None => import_bucket(cx, item, api).await?,

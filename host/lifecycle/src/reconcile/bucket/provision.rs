@@ -41,8 +41,7 @@ pub(crate) async fn provision(cx: &Context<'_>, locked: &mut Locked<'_>, claim: 
     follow_driver(cx, bucket).await?;
     remark_on_request(cx, &store, bucket).await?;
 
-    let record = &bucket.record;
-    let is_new = !bucket.is_provisioned() && !record.created && record.backend.origin.is_made_by_us();
+    let is_new = !bucket.was_made() && bucket.record.backend.origin.is_made_by_us();
     match claim {
         Some(choices) if is_new && !is_another_clusters(cx, bucket) => {
             let info = create_bucket(cx, &store, bucket).await?;

@@ -12,7 +12,7 @@ pub(crate) fn assume_earlier_calls(cx: &Context<'_>, bucket: &Bucket) {
         return;
     }
     let origin = bucket.record.backend.origin;
-    let create_may_land = origin.is_made_by_us() && !bucket.is_provisioned() && !bucket.record.created;
+    let create_may_land = origin.is_made_by_us() && !bucket.was_made();
     // A late delete matters only if a successor can have the same name.
     let delete_may_land = bucket.item.is_deleting() && origin != Origin::Generated;
     let setting_may_land = bucket.record.settings.values().any(Option::is_none);

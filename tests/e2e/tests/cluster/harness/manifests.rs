@@ -141,10 +141,16 @@ impl World {
 
     /// Asks for the deletion of the access, if there is one, and the claim.
     pub async fn delete(&self, name: &str) -> Result<()> {
-        if self.flavour.api != Api::Obc && self.app.find("BucketAccess", name).await?.is_some() {
-            self.app.delete("BucketAccess", name).await?;
+        if self.flavour.api != Api::Obc {
+            self.delete_if_present("BucketAccess", name).await?;
         }
         self.app.delete(self.flavour.claim_kind(), name).await
+    }
+
+    /// It does not look first, since the object could go between the look and the delete.
+    pub async fn delete_if_present(&self, kind: &str, name: &str) -> Result<()> {
+        let deleted = self.app.delete(kind, name).await;
+        if deleted.is_err() && self.app.find(kind, name).await?.is_none() { Ok(()) } else { deleted }
     }
 
     /// [`Self::delete`], then waits until both have gone.

@@ -11,6 +11,11 @@ pub enum Step {
     Delete,
 }
 
+/// v1alpha2 notes on a claim that it has accesses.
+fn notes_accesses(claim: &Value) -> bool {
+    claim["metadata"]["annotations"].to_string().contains("has-bucketaccess")
+}
+
 pub struct Life<'a> {
     world: &'a World,
     name: String,
@@ -67,6 +72,10 @@ impl<'a> Life<'a> {
         ensure!(first.id() == keys.id(), "the published key {} was replaced by {}", first.id(), keys.id());
         first.put("data", "to be purged").await.context("the granted key does not work")?;
         world.wait_claim(&self.name).await?;
+        // An access that went before this write would leave the life two writes short.
+        if world.flavour.api == Api::CosiV2 {
+            world.app.wait("BucketClaim", &self.name, notes_accesses).await?;
+        }
         let buckets = world.store_buckets().await?;
         ensure!(buckets == [keys.bucket.as_str()], "the store has the buckets {buckets:?}");
         eventually("exactly one account", || async {
@@ -86,9 +95,8 @@ impl<'a> Life<'a> {
         ensure!(left == [keys.bucket.as_str()], "the access went, and the store has {left:?}");
         keys.check_revoked().await?;
         world.admin().get(&keys.bucket, "data").await.context("the data went with the access")?;
-        // v1alpha2 notes on a claim that it has accesses. The write that takes that back belongs to this step.
-        let is_settled = |claim: &Value| !claim["metadata"]["annotations"].to_string().contains("has-bucketaccess");
-        world.app.wait("BucketClaim", name, is_settled).await.map(drop)
+        // The write that takes the note back belongs to this step.
+        world.app.wait("BucketClaim", name, |claim| !notes_accesses(claim)).await.map(drop)
     }
 
     async fn check_deleted(&self) -> Result<()> {
@@ -102,7 +110,7 @@ impl<'a> Life<'a> {
         // An access that never got a key is not the host's to delete.
         let is_untouched = |access: &Value| access["metadata"]["deletionTimestamp"].is_null();
         if world.app.find(world.flavour.access_kind(), name).await?.is_some_and(|access| is_untouched(&access)) {
-            world.app.delete(world.flavour.access_kind(), name).await?;
+            world.delete_if_present(world.flavour.access_kind(), name).await?;
         }
         world.wait_nothing_left().await
     }

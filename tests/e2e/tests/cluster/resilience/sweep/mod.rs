@@ -59,7 +59,6 @@ async fn no_crash_point_leaks_or_loses_anything(flavour: Flavour) -> Result<()> 
         let world = World::on(flavour).plane(&plane).api_proxy().start().await?;
         while let Some(case) = next_case() {
             run(&world, &case).await.with_context(|| format!("in the case \"{case}\" of {}", world.name))?;
-            println!("{:?}: {case}: ok", flavour.api);
         }
         anyhow::Ok(())
     };

@@ -20,6 +20,7 @@ mod request;
 mod runner;
 mod sandbox;
 mod scheduler;
+mod slots;
 
 pub use egress::{AllowedHosts, Exchange, Interceptor, Message, RawRequest, Verdict};
 pub use engine::{Engine, unpack};

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Instant};
 
 use bucketwright_driver::{Description, Error, ErrorKind, Requester};
-use tokio::sync::Semaphore;
 use tracing::{Instrument, Span};
 use wasmtime::{
     Store,
@@ -20,13 +19,14 @@ use crate::{
     redact::{Redactor, printable},
     reply::{self, MAX_MESSAGE, Reply},
     scheduler::Scheduler,
+    slots::{Rank, Slots},
 };
 
 pub(crate) struct Runner {
     name: String,
     module: Arc<Compiled>,
     environment: Arc<Environment>,
-    slots: Semaphore,
+    slots: Slots,
     scheduler: Scheduler,
 }
 
@@ -35,7 +35,7 @@ impl Runner {
         Self {
             name,
             module: module.0.clone(),
-            slots: Semaphore::new(environment.limits.concurrency),
+            slots: Slots::new(environment.limits.concurrency),
             scheduler: Scheduler::new(module.0.ticker.clone()),
             environment: Arc::new(environment),
         }
@@ -86,7 +86,7 @@ impl Runner {
             return Err(Error::new(ErrorKind::NeedsChange, "NotSupported", message));
         };
         let span = self.span(operation);
-        let _slot = self.slots.acquire().instrument(span.clone()).await;
+        let _slot = self.slots.take(&who.namespace, Rank::of(operation.function)).instrument(span.clone()).await;
         let call = self.begin(span, who, (operation.effect == Effect::ChangesKeys).then_some(public_names));
         let outcome = self.instantiate(&call, move |mut store, instance| async move {
             let function = instance.get_typed_func::<Arguments, (Result<Value, wit::Error>,)>(&mut store, export)?;

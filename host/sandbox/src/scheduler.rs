@@ -1,7 +1,7 @@
 //! Keeps a driver that computes from holding up anything else.
 //!
 //! Nearly every call needs microseconds of CPU, so it runs on its caller's task. One that has used more than a tick
-//! moves to blocking threads, where a driver's calls take turns on at most half of the cores.
+//! moves to blocking threads, where a driver's calls take turns on at most half of the cores, and four at most.
 
 use std::{
     future::poll_fn,
@@ -23,6 +23,9 @@ use tracing::{Dispatch, dispatcher};
 
 /// How long a guest runs before it has to yield.
 const TICK: Duration = Duration::from_millis(5);
+
+/// Each thread takes memory, which must not grow with the node.
+const MOST_THREADS: usize = 4;
 
 /// Advances the engine's epoch while guest code runs, and sleeps otherwise.
 pub(crate) struct Ticker {
@@ -71,7 +74,7 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub fn new(ticker: Arc<Ticker>) -> Self {
-        let half = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
+        let half = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, MOST_THREADS));
         Self { ticker, cores: Arc::new(Semaphore::new(half)) }
     }
 

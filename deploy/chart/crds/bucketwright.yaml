@@ -253,6 +253,15 @@ spec:
             - source
             type: object
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               conditions:
                 description: |-
@@ -272,7 +281,7 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string

@@ -28,11 +28,29 @@ groups:
         annotations:
           summary: Most calls of driver {{ $labels.driver }} fail.
       - alert: BucketwrightObjectsStuck
-        expr: sum by (kind, reason) (bucketwright_stuck_objects) > 0
+        expr: sum by (kind, reason) (bucketwright_stuck_objects{needs="admin"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: A {{ $labels.kind }} is stuck on {{ $labels.reason }}. `bucketwright status` says which, and what to do.
+      - alert: BucketwrightTenantObjectsStuck
+        expr: sum by (kind, reason) (bucketwright_stuck_objects{needs="owner"}) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: A {{ $labels.kind }} is stuck on {{ $labels.reason }}, which its owner can correct.
+      - alert: BucketwrightDriverNotServed
+        expr: max by (driver) (bucketwright_unserved_objects) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A class names the driver {{ $labels.driver }}, and nobody serves its claims. Correct the class, or add the driver.
+      - alert: BucketwrightKeysOverdue
+        expr: sum by (work) (bucketwright_overdue_keys) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.work }} of a key is overdue. `bucketwright status` says which, and why.
       - alert: BucketwrightOrphanedBuckets
         expr: sum(bucketwright_orphaned_buckets) > 0
         for: 30m

@@ -6,7 +6,7 @@ use schemars::{
 use serde_json::{Value, json};
 
 use crate::{
-    Api, Kind,
+    Api, Condition, Kind,
     bucket_driver::{BucketDriverSpec, BucketDriverStatus},
     cosi_v1alpha1 as v1, cosi_v1alpha2 as v2, obc,
     record::AccessRecord,
@@ -125,8 +125,13 @@ fn define<T: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
     columns.push(json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}));
 
     let mut served = json!({"name": version, "served": true, "storage": true, "additionalPrinterColumns": columns});
-    if schema["properties"].get("status").is_some() {
+    if let Some(status) = schema["properties"].get_mut("status") {
         served["subresources"] = json!({"status": {}});
+        // Helm and Flux take an object as ready unless its status says otherwise, for its present generation.
+        status["default"] = json!({"conditions": [Condition::not_seen()]});
+        if status["properties"].get("observedGeneration").is_none() {
+            status["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
+        }
     }
     served["schema"] = json!({"openAPIV3Schema": schema});
 

@@ -37,8 +37,10 @@ pub mod stored {
     pub const CONTENT: &str = "bucketwright.io/content";
     /// On a Secret: the access's options that last shaped it, for when an edit breaks them.
     pub const SHAPE: &str = "bucketwright.io/shape";
-    /// On a Secret: the labels and annotations that were added on request, so that they can be removed again.
+    /// On a Secret or ConfigMap: the labels and annotations that were added on request, so that they can be removed again.
     pub const EXTRAS: &str = "bucketwright.io/extras";
+    /// On a Secret: the keys that we wrote. Any other is someone else's, and stays.
+    pub const KEYS: &str = "bucketwright.io/keys";
 }
 
 /// Annotations that admins set on cluster-scoped objects.
@@ -81,6 +83,8 @@ pub mod option {
     pub const ROTATE: &str = "bucketwright.io/rotate";
     pub const ROTATE_EVERY: &str = "bucketwright.io/rotate-every";
     pub const ROTATION_OVERLAP: &str = "bucketwright.io/rotation-overlap";
+    pub const EXTRA_LABELS: &str = "bucketwright.io/extra-labels";
+    pub const EXTRA_ANNOTATIONS: &str = "bucketwright.io/extra-annotations";
     pub const SECRET_LABELS: &str = "bucketwright.io/secret-labels";
     pub const SECRET_ANNOTATIONS: &str = "bucketwright.io/secret-annotations";
     /// Followed by the Secret key that the template fills.

@@ -12,7 +12,7 @@ use crate::{Key, is_default};
 pub struct Condition {
     #[serde(rename = "type")]
     pub type_: String,
-    /// `True` or `False`.
+    /// `True`, `False` or `Unknown`.
     pub status: String,
     /// The cause, as one CamelCase word.
     pub reason: String,
@@ -33,6 +33,18 @@ impl Condition {
             message: message.to_owned(),
             last_transition_time: String::new(),
             observed_generation: Some(generation),
+        }
+    }
+
+    /// What our CRDs give an object until a controller writes its status, so that tools wait for it.
+    pub fn not_seen() -> Self {
+        Self {
+            type_: "Ready".to_owned(),
+            status: "Unknown".to_owned(),
+            reason: "NotSeen".to_owned(),
+            message: "No controller has reported on it yet. If that lasts, `bucketwright status` says why".to_owned(),
+            last_transition_time: timestamp_text(Timestamp::UNIX_EPOCH),
+            observed_generation: None,
         }
     }
 

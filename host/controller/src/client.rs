@@ -39,7 +39,18 @@ struct Refusal {
 
 /// The HTTP status with which the API server refused a request.
 pub fn status_code(error: &anyhow::Error) -> Option<u16> {
-    error.downcast_ref().map(|refusal: &Refusal| refusal.code)
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => Some(status.code),
+        _ => error.downcast_ref().map(|refusal: &Refusal| refusal.code),
+    }
+}
+
+/// Goes on once the API server has answered a cheap request, in whatever way.
+///
+/// A dear one that went to a server that is away would have to wait out its whole deadline.
+pub(crate) async fn await_answer(client: &Client) -> Result<()> {
+    let request = http::Request::get("/version").body(Vec::new().into())?;
+    within(Duration::from_secs(5), async { Ok(client.send(request).await.map(drop)?) }).await
 }
 
 pub(crate) async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -110,6 +121,12 @@ struct PageMeta {
     resource_version: String,
     #[serde(rename = "continue")]
     next: Option<String>,
+}
+
+/// The resource version that a collection's kind is at now. It reads one object at most.
+pub(crate) async fn present_version(client: &Client, path: &str) -> Result<u64> {
+    let page: Page = send(client, Request::new(path).list_metadata(&ListParams::default().limit(1))).await?;
+    Ok(page.metadata.resource_version.parse()?)
 }
 
 /// Every page, and the list's resource version.

@@ -14,7 +14,7 @@ use crate::{
     Context,
     client::Source,
     cluster::CRDS_PATH,
-    watch::{Change, watch, watch_with},
+    watch::{Change, watch, watch_events, watch_with},
 };
 
 const OWN_KINDS: [Kind; 2] = [Kind::BucketDriver, Kind::AccessRecord];
@@ -131,11 +131,13 @@ async fn fill_cache(context: Context, kind: Kind) {
         Change::Changed(object) => cache.changed(kind, object),
         Change::Deleted(object) => cache.deleted(kind, object),
     };
+    let before_list = || cache.begin_listing(kind);
     loop {
         // A new watch begins with a list, which is what the cache asks for.
         tokio::select! {
             biased;
-            () = watch_with(&context, Source::ours(kind, ""), || cache.begin_listing(kind), apply) => {}
+            () = watch_events(&context, before_list, apply), if kind == Kind::Event => {}
+            () = watch_with(&context, Source::ours(kind, ""), before_list, apply), if kind != Kind::Event => {}
             () = cache.until_list_is_wanted(kind) => {}
         }
     }

@@ -9,9 +9,9 @@ mod guard;
 mod health;
 mod lease;
 mod metrics;
-mod queue;
 pub mod rivals;
 mod shared_read;
+mod startup;
 mod timing;
 mod watch;
 mod worker;
@@ -21,13 +21,7 @@ use std::{net::SocketAddr, path::PathBuf, pin::pin, sync::Arc, time::Duration};
 use anyhow::{Context as _, Result, bail};
 use bucketwright_driver::Driver;
 use bucketwright_lifecycle::{Cache, Config, Lifecycle};
-use k8s_openapi::api::core::v1::Namespace;
-use tokio::{
-    net::TcpListener,
-    sync::{mpsc, oneshot},
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 
 use crate::{
     cluster::ApiServer,
@@ -37,7 +31,7 @@ use crate::{
     metrics::Metrics,
     worker::{SystemClock, Worker},
 };
-pub use crate::{drivers::call_limits, timing::Timing};
+pub use crate::{drivers::call_limits, startup::cluster_uid, timing::Timing};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -79,7 +73,7 @@ impl Context {
     }
 }
 
-/// Serves until `shutdown` completes. Losing the Lease is an error, so that the process starts afresh as a standby.
+/// Serves until `shutdown` completes. A leader that loses the Lease stops all work, and is a standby again.
 pub async fn run(client: kube::Client, options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
     run_with_timing(client, options, Timing::default(), shutdown).await
 }
@@ -92,7 +86,7 @@ pub async fn run_with_timing(
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
     let (lead, leading) = tokio::sync::watch::channel(false);
-    let (wake, woken) = mpsc::unbounded_channel();
+    let (wake, mut woken) = mpsc::unbounded_channel();
     let is_leading = leading.clone();
     let cache = Cache::new(move |key, urgency| {
         if *is_leading.borrow() {
@@ -114,82 +108,59 @@ pub async fn run_with_timing(
         .lease_name
         .as_deref()
         .map(|name| Election::new(context.client.clone(), &options.namespace, name, &context.renew_deadline, timing));
-    let standby = async {
-        let cluster = start(&context, &options, &mut tasks).await?;
-        if let Some(election) = &mut election {
-            election.win().await;
-        }
-        anyhow::Ok(cluster)
-    };
     let cluster = tokio::select! {
-        cluster = standby => cluster?,
+        cluster = startup::start(&context, &options, &mut tasks) => cluster?,
         () = &mut shutdown => return Ok(()),
     };
-
     let config = Config { cluster, recheck_interval: options.recheck_interval, usage_interval: options.usage_interval };
     let server = ApiServer::start(context.client.clone(), context.renew_deadline.clone(), &mut tasks);
-    let mut worker = Worker::new(
-        Lifecycle::new(config, context.cache.clone(), server, Arc::new(SystemClock)),
-        context.metrics.clone(),
-        woken,
-    );
-    lead.send_replace(true);
-    context.metrics.set_leader(true);
-    context.cache.wake_all();
-
-    let deposed = async {
-        match &mut election {
-            Some(election) => election.keep().await,
-            None => std::future::pending().await,
+    let mut end = pin!(async {
+        tokio::select! {
+            () = shutdown => Ok(()),
+            stopped = tasks.join_next() => bail!("a part of the controller stopped: {stopped:?}"),
         }
+    });
+    let set_leading = |is_leading| {
+        lead.send_replace(is_leading);
+        context.metrics.set_leader(is_leading);
     };
-    tokio::select! {
-        () = worker.run() => {}
-        () = shutdown => {}
-        () = deposed => bail!("lost the Lease, and stopped before another host can take over"),
-        stopped = tasks.join_next() => bail!("a part of the controller stopped: {stopped:?}"),
+
+    loop {
+        if let Some(election) = &mut election {
+            tokio::select! {
+                () = election.win() => {}
+                ended = &mut end => return ended,
+            }
+        }
+        let lifecycle = Lifecycle::new(config.clone(), context.cache.clone(), server.clone(), Arc::new(SystemClock));
+        let mut worker = Worker::new(lifecycle, context.metrics.clone());
+        set_leading(true);
+        context.cache.wake_all();
+        let ended = tokio::select! {
+            () = worker.run(&mut woken) => None,
+            () = deposed(&mut election) => None,
+            ended = &mut end => Some(ended),
+        };
+        set_leading(false);
+        if let Some(ended) = ended {
+            ended?;
+            tracing::info!("shutting down");
+            worker.drain().await;
+            if let Some(election) = &mut election {
+                election.resign().await;
+            }
+            return Ok(());
+        }
+        // The next term must assume as little as a new process would.
+        worker.abort().await;
+        context.cache.forget_memories();
+        tracing::warn!("lost the Lease, and stopped all work before another replica can take over");
     }
-    tracing::info!("shutting down");
-    lead.send_replace(false);
-    worker.drain().await;
-    if let Some(election) = &mut election {
-        election.resign().await;
-    }
-    Ok(())
 }
 
-/// Fills the caches and starts loading drivers, as leader and standby alike need. Returns the cluster's UID.
-async fn start(context: &Context, options: &Options, tasks: &mut JoinSet<()>) -> Result<String> {
-    let cluster = cluster_uid(&context.client).await?;
-    let ((kinds, found_kinds), (leases, listed_leases), (drivers, listed_drivers)) =
-        (oneshot::channel(), oneshot::channel(), oneshot::channel());
-    tasks.spawn(discovery::run(context.clone(), kinds));
-    let admins = options.upstream_namespaces.iter().flatten().chain([&options.namespace]).cloned().collect();
-    tasks.spawn(rivals::run(context.clone(), admins, leases));
-    found_kinds.await?;
-    let driver_options = drivers::Options {
-        namespace: options.namespace.clone(),
-        cache_dir: options.cache_dir.clone(),
-        driver_dir: options.driver_dir.clone(),
-        selector: options.driver_selector.clone(),
-        require_signatures: options.require_signatures,
-    };
-    tasks.spawn(drivers::run(context.clone(), driver_options, drivers));
-    listed_leases.await?;
-    listed_drivers.await.context("could not start loading drivers; the log says why")?;
-    while !context.cache.is_listed() {
-        sleep(Duration::from_millis(10)).await;
+async fn deposed(election: &mut Option<Election<'_>>) {
+    match election {
+        Some(election) => election.keep().await,
+        None => std::future::pending().await,
     }
-    context.health.started();
-    tracing::info!(cluster, namespace = options.namespace, "started");
-    Ok(cluster)
-}
-
-/// The UID of `kube-system`, which marks and records use as the cluster's name.
-pub async fn cluster_uid(client: &kube::Client) -> Result<String> {
-    let read =
-        timeout(Duration::from_secs(30), kube::Api::<Namespace>::all(client.clone()).get_metadata("kube-system")).await;
-    let namespace = read.context("no answer").and_then(|reply| Ok(reply?));
-    let advice = "can't read the namespace kube-system; check the kubeconfig, and that its user may get that namespace";
-    namespace.context(advice)?.metadata.uid.context(advice)
 }

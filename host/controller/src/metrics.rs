@@ -1,9 +1,9 @@
-//! Prometheus metrics. Label values come from fixed sets, or name a BucketDriver or a claim that exists.
+//! Prometheus metrics. Label values come from fixed sets, or from a BucketDriver, a class or a claim that exists.
 
 use std::{fmt, time::Duration};
 
 use bucketwright_api::{Api, Kind, names::stored};
-use bucketwright_lifecycle::{Cache, Outcome, model::Bucket};
+use bucketwright_lifecycle::{Cache, Outcome, is_for_owner, model::Bucket};
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
@@ -30,7 +30,9 @@ pub(crate) struct Metrics {
     call_seconds: Histograms<Named<2>>,
     driver_ready: Family<Named<1>, Gauge>,
     seconds_to_ready: Histograms<Fixed<1>>,
-    stuck: Family<Fixed<2>, Gauge>,
+    stuck: Family<Fixed<3>, Gauge>,
+    unserved: Family<Named<2>, Gauge>,
+    overdue: Family<Fixed<1>, Gauge>,
     orphans: Gauge,
     leader: Gauge,
     holding_off: Family<Fixed<1>, Gauge>,
@@ -65,6 +67,13 @@ impl Metrics {
             driver_ready: register(r, "driver_ready", "Whether a BucketDriver is ready", Family::default()),
             seconds_to_ready: register(r, "time_to_ready_seconds", "An object's age when it turned ready", seconds()),
             stuck: register(r, "stuck_objects", "Objects that are not ready and show a failure", Family::default()),
+            unserved: register(
+                r,
+                "unserved_objects",
+                "Objects whose class names a driver that nobody serves",
+                Family::default(),
+            ),
+            overdue: register(r, "overdue_keys", "Accesses whose key is late for this work", Family::default()),
             orphans: register(
                 r,
                 "orphaned_buckets",
@@ -134,7 +143,17 @@ impl Metrics {
         self.orphans.set(gauge_value(orphans.len()));
         self.stuck.clear();
         for (kind, reason) in stuck {
-            self.stuck.get_or_create(&[("kind", kind.name()), ("reason", reason)]).inc();
+            let needs = if is_for_owner(reason) { "owner" } else { "admin" };
+            self.stuck.get_or_create(&[("kind", kind.name()), ("reason", reason), ("needs", needs)]).inc();
+        }
+        self.unserved.clear();
+        for (kind, driver) in cache.unserved() {
+            // A class's driver name can be any text, and the encoder escapes nothing.
+            let driver = driver.replace(|letter: char| letter.is_control() || "\"\\".contains(letter), "_");
+            self.unserved.get_or_create(&[("kind", kind.name().to_owned()), ("driver", driver)]).inc();
+        }
+        for (work, count) in cache.overdue() {
+            self.overdue.get_or_create(&[("work", work)]).set(gauge_value(count));
         }
         self.refill_usage(cache);
         let mut text = String::new();

@@ -6,7 +6,7 @@
 use std::{pin::pin, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
-use bucketwright_api::Object;
+use bucketwright_api::{Kind, Object};
 use futures::{AsyncBufReadExt, StreamExt};
 use kube::{api::WatchParams, core::Request};
 use serde::Deserialize;
@@ -14,13 +14,16 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
     Context,
-    client::{Source, list},
+    client::{Source, await_answer, list, present_version},
     health::Pulse,
 };
 
 /// The server ends each watch after this many seconds. One that outlives that by [`GRACE`] has stalled.
 const WATCH_SECONDS: std::ops::Range<u32> = 20..30;
 const GRACE: Duration = Duration::from_secs(5);
+/// After a list of events has failed.
+const FIRST_LIST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_LIST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(crate) enum Change {
     /// Everything, with the list's resource version. It comes first, and again whenever events were missed.
@@ -50,27 +53,66 @@ pub(crate) async fn watch_with(
 ) {
     let pulse = context.health.register(format!("{} {}", source.path, source.fields.as_deref().unwrap_or_default()));
     let watcher = Watcher { client: &context.client, source: &source, pulse: &pulse };
-    let (mut version, mut failures) = (None, 0);
+    let (mut version, mut brief_rounds, mut has_failed) = (None, 0, false);
     loop {
         let began = Instant::now();
-        let result = match version {
-            None => {
-                before_list();
-                watcher.list(&mut handle).await.map(|listed| version = Some(listed))
+        let round = async {
+            if has_failed {
+                // A server that was away may come back from a backup of etcd.
+                await_answer(&context.client).await.inspect_err(|_| version = None)?;
             }
-            Some(_) => watcher.follow(&mut version, &mut handle).await,
+            if version.is_some() {
+                return watcher.follow(&mut version, &mut handle).await;
+            }
+            before_list();
+            watcher.list(&mut handle).await.map(|listed| version = Some(listed))
         };
-        let was_brief = began.elapsed() < Duration::from_secs(1);
-        failures = if was_brief { failures + 1 } else { 0 };
-        if let Err(error) = result {
-            pulse.failed();
-            tracing::warn!(path = source.path, "the watch failed, and starts again: {error:#}");
+        has_failed = round.await.inspect_err(|error| watcher.failed(error)).is_err();
+        brief_rounds = if began.elapsed() < Duration::from_secs(1) { brief_rounds + 1 } else { 0 };
+        pause_after(brief_rounds).await;
+    }
+}
+
+/// Like [`watch_with`], for events. Listing them makes etcd read all of the cluster's, so that is kept rare, and its
+/// failure is no matter of health.
+pub(crate) async fn watch_events(context: &Context, before_list: impl Fn(), mut handle: impl FnMut(Change)) {
+    let (client, source, pulse) = (&context.client, &Source::ours(Kind::Event, ""), &Pulse::default());
+    let (watcher, few_events) = (Watcher { client, source, pulse }, Source::of(Kind::Event, "default").path);
+    let (mut version, mut brief_rounds, mut list_pause) = (None, 0, FIRST_LIST_PAUSE);
+    loop {
+        let began = Instant::now();
+        if version.is_some() {
+            // The server sends no bookmarks for events, and forgets a version after five minutes. A watch that runs to
+            // its end has told us all that had happened when it began.
+            let present = present_version(client, &few_events).await.ok();
+            match watcher.follow(&mut version, &mut handle).await {
+                Ok(()) if began.elapsed().as_secs() >= WATCH_SECONDS.start.into() => {
+                    version = version.map(|seen| seen.max(present.unwrap_or(seen)));
+                }
+                Ok(()) => {}
+                Err(error) => watcher.failed(&error),
+            }
+        } else if await_answer(client).await.is_ok() {
+            before_list();
+            match watcher.list(&mut handle).await {
+                Ok(listed) => (version, list_pause) = (Some(listed), FIRST_LIST_PAUSE),
+                Err(error) => {
+                    watcher.failed(&error);
+                    sleep(list_pause).await;
+                    list_pause = (list_pause * 4).min(LONGEST_LIST_PAUSE);
+                }
+            }
         }
-        // One brief round is a list, and two may be a list after an expired version. More means trouble.
-        if failures > 2 {
-            let longest = (50 << failures.min(6)).min(3000);
-            sleep(Duration::from_millis(fastrand::u64(longest / 2..longest))).await;
-        }
+        brief_rounds = if began.elapsed() < Duration::from_secs(1) { brief_rounds + 1 } else { 0 };
+        pause_after(brief_rounds).await;
+    }
+}
+
+/// One brief round is a list, and two may be a list after an expired version. More means trouble.
+async fn pause_after(brief_rounds: u32) {
+    if brief_rounds > 2 {
+        let longest = (50 << brief_rounds.min(6)).min(3000);
+        sleep(Duration::from_millis(fastrand::u64(longest / 2..longest))).await;
     }
 }
 
@@ -81,6 +123,11 @@ struct Watcher<'a> {
 }
 
 impl Watcher<'_> {
+    fn failed(&self, error: &anyhow::Error) {
+        self.pulse.failed(error);
+        tracing::warn!(path = self.source.path, "the watch failed, and starts again: {error:#}");
+    }
+
     async fn list(&self, handle: &mut impl FnMut(Change)) -> Result<u64> {
         let (objects, version) = list(self.client, self.source).await?;
         handle(Change::Listed(objects, version));

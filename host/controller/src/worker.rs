@@ -8,13 +8,17 @@ use std::{
 };
 
 use bucketwright_api::Key;
-use bucketwright_lifecycle::{Clock, Lifecycle, Outcome, Urgency};
+use bucketwright_lifecycle::{Clock, Lifecycle, Outcome, Queue, Urgency};
 use futures::FutureExt;
 use jiff::Timestamp;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{
+    sync::mpsc,
+    task::JoinSet,
+    time::{MissedTickBehavior, interval},
+};
 use tracing::Instrument;
 
-use crate::{metrics::Metrics, queue::Queue};
+use crate::metrics::Metrics;
 
 /// How long reconciles in flight get to finish at shutdown. A standby is waiting, and takes up whatever is cut off.
 const DRAIN: Duration = Duration::from_millis(1500);
@@ -57,39 +61,41 @@ impl Timers {
     }
 }
 
-/// Dropping it cancels every reconcile, and with that every driver call.
+/// One term of leadership.
 pub(crate) struct Worker {
     lifecycle: Arc<Lifecycle>,
     metrics: Arc<Metrics>,
-    woken: mpsc::UnboundedReceiver<(Key, Urgency)>,
     queue: Queue,
     timers: Timers,
     running: JoinSet<(Key, Option<(Instant, Urgency)>)>,
 }
 
 impl Worker {
-    pub fn new(lifecycle: Lifecycle, metrics: Arc<Metrics>, woken: mpsc::UnboundedReceiver<(Key, Urgency)>) -> Self {
+    pub fn new(lifecycle: Lifecycle, metrics: Arc<Metrics>) -> Self {
         let (queue, timers, running) = Default::default();
-        Self { lifecycle: Arc::new(lifecycle), metrics, woken, queue, timers, running }
+        Self { lifecycle: Arc::new(lifecycle), metrics, queue, timers, running }
     }
 
-    pub async fn run(&mut self) {
+    pub async fn run(&mut self, woken: &mut mpsc::UnboundedReceiver<(Key, Urgency)>) {
         let lifecycle = self.lifecycle.clone();
-        let lane_of = |key: &Key| lifecycle.driver_for(key);
+        let (triage, now) = (|key: &Key| lifecycle.triage(key), || SystemClock.uptime());
+        let mut reviews = interval(Queue::REVIEW_EVERY);
+        reviews.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut batch = Vec::new();
         loop {
             tokio::select! {
-                1.. = self.woken.recv_many(&mut batch, 512) => {}
+                1.. = woken.recv_many(&mut batch, 512) => {}
                 due = self.timers.next() => batch.push(due),
+                _ = reviews.tick(), if !self.queue.is_idle() => self.queue.review(now(), triage),
                 Some(Ok((key, timer))) = self.running.join_next() => {
-                    self.queue.done(&key, lane_of);
+                    self.queue.done(&key, now(), triage);
                     self.timers.set(key, timer);
                 }
             }
             for (key, urgency) in batch.drain(..) {
-                self.queue.add(key, urgency, lane_of);
+                self.queue.add(key, urgency, now(), triage);
             }
-            while let Some(key) = self.queue.next() {
+            while let Some(key) = self.queue.start(now()) {
                 self.running.spawn(reconcile(lifecycle.clone(), self.metrics.clone(), key));
             }
             self.metrics.set_queue_depth(self.queue.depth());
@@ -99,7 +105,13 @@ impl Worker {
     /// Starts nothing new, and returns once nothing runs.
     pub async fn drain(&mut self) {
         let _ = tokio::time::timeout(DRAIN, async { while self.running.join_next().await.is_some() {} }).await;
+        self.abort().await;
+    }
+
+    /// Cancels every reconcile, and with that every driver call.
+    pub async fn abort(&mut self) {
         self.running.shutdown().await;
+        self.metrics.set_queue_depth(0);
     }
 }
 

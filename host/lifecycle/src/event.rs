@@ -2,9 +2,9 @@
 
 use bucketwright_api::{Key, Kind, Meta, event};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::json::named;
+use crate::{json::named, options::metadata::Metadata};
 
 /// An object has at most one Warning of ours, so it can be found, changed and removed by name.
 pub fn warning_key(object: &Meta) -> Key {
@@ -23,13 +23,16 @@ pub struct Announcement {
     pub(crate) message: &'static str,
     pub(crate) time: Timestamp,
     pub(crate) salt: u64,
+    pub(crate) metadata: Option<Box<Metadata>>,
 }
 
 impl Announcement {
     pub fn into_event(self) -> (Key, Value) {
-        let Self { object, uid, reason, message, time, salt } = self;
+        let Self { object, uid, reason, message, time, salt, metadata } = self;
         let key = event_key(object.namespace(), &format!("bucketwright.{uid}.{salt:x}"));
-        let event = named(&key, event(&object, &uid, "Normal", reason, message, time));
+        let mut event = event(&object, &uid, "Normal", reason, message, time);
+        event["metadata"] = json!(metadata);
+        let event = named(&key, event);
         (key, event)
     }
 }

@@ -26,7 +26,9 @@ mod memory;
 pub mod model;
 mod naming;
 mod options;
+mod priority;
 mod problem;
+mod queue;
 mod reason;
 mod reconcile;
 mod secret;
@@ -41,9 +43,12 @@ pub use event::{Announcement, warning_key};
 pub use item::Item;
 pub use lifecycle::Lifecycle;
 pub use options::claim_meant;
+pub use priority::{Priority, Triage};
 pub use problem::Problem;
+pub use queue::{Capacity, Queue, Slots};
+pub use reason::is_for_owner;
 pub use reconcile::{
+    conditions::is_all_well,
     context::{Config, Outcome},
-    report::is_all_well,
 };
 pub use world::{ApiError, Clock, Cluster};

@@ -8,9 +8,12 @@ use crate::{
     cache::{Cache, state::ApiState},
     item::Item,
     locks::Locks,
+    memory::KeyWork,
+    priority::{Priority, Triage},
     problem::Step,
     reconcile::{
         access::{
+            due::note_due_work,
             enforce::end_overdue_keys,
             sync::{reconcile_access, reconcile_record},
         },
@@ -20,7 +23,7 @@ use crate::{
         dormant::{hold_off, retain_while_uninstalling},
         obc::reconcile_obc,
     },
-    time::ServerClock,
+    time::{ServerClock, elapsed},
     world::{Clock, Cluster},
 };
 
@@ -42,14 +45,34 @@ impl Lifecycle {
                 stopped => stopped,
             };
             cx.schedule_retry(&item, result);
+            if cx.outcome.lock().unfinished && has_keys(key) {
+                note_due_work(&cx, &item);
+            } else {
+                cx.remember(&item, |memory| memory.due = None);
+            }
         }
         cx.end()
+    }
+
+    /// Where `key` belongs in a [`Queue`](crate::Queue), by the cache alone.
+    pub fn triage(&self, key: &Key) -> Triage {
+        let cx = Context::glance(&self.0, key);
+        let item = self.0.cache.get(key).filter(|_| has_keys(key));
+        let due = item.and_then(|item| note_due_work(&cx, &item));
+        let priority =
+            due.map(|due| if due.work == KeyWork::Revocation { Priority::Ending } else { Priority::Renewal });
+        let changes_in = cx.outcome.lock().again_at.map(|time| elapsed(cx.now(), time));
+        Triage { driver: self.driver_for(key), priority, changes_in }
     }
 
     /// The BucketDriver whose store `key` probably waits on, so that a queue can keep drivers apart.
     pub fn driver_for(&self, key: &Key) -> Option<String> {
         self.0.cache.likely_driver(key)
     }
+}
+
+fn has_keys(key: &Key) -> bool {
+    key.kind().api().is_none_or(|api| key.kind() == api.access())
 }
 
 async fn dispatch(cx: &Context<'_>, item: Item) -> Step<()> {

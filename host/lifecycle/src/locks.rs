@@ -1,48 +1,135 @@
 //! One lock per bucket name. It covers driver calls on that bucket, and writes to the Buckets that record it.
+//!
+//! A tenant's webhook can stall any write in its namespace, so a holder lets go for the time of each such write. If
+//! someone else has changed anything under the lock meanwhile, what the holder had checked may no longer be so.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 #[derive(Default)]
-pub(crate) struct Locks(Mutex<BTreeMap<String, Arc<AsyncMutex<()>>>>);
+pub(crate) struct Locks(Mutex<BTreeMap<String, Arc<Lock>>>);
 
-pub(crate) struct LockGuard<'a> {
-    locks: &'a Locks,
-    names: BTreeSet<String>,
-    guards: Vec<OwnedMutexGuard<()>>,
+#[derive(Default)]
+struct Lock {
+    mutex: Arc<AsyncMutex<()>>,
+    /// Counts its holders' changes.
+    changes: AtomicU64,
 }
 
-impl Locks {
-    /// Takes the names in sorted order, so that two holders of several can't deadlock. Never call it while holding any.
-    pub(crate) async fn hold(&self, names: BTreeSet<String>) -> LockGuard<'_> {
-        let mut held = LockGuard { locks: self, names, guards: Vec::new() };
-        for name in &held.names {
-            let lock = self.0.lock().entry(name.clone()).or_default().clone();
-            held.guards.push(lock.lock_owned().await);
+pub(crate) struct LockGuard<'a> {
+    table: &'a Locks,
+    held: Arc<Held>,
+}
+
+struct Held {
+    locks: BTreeMap<String, Arc<Lock>>,
+    guards: Mutex<Vec<OwnedMutexGuard<()>>>,
+}
+
+/// Whatever one reconcile holds at the moment.
+#[derive(Default)]
+pub(crate) struct Holder(Mutex<Weak<Held>>);
+
+impl Held {
+    /// In sorted order, so that two holders of several can't deadlock.
+    async fn acquire(&self) {
+        for lock in self.locks.values() {
+            let guard = lock.mutex.clone().lock_owned().await;
+            self.guards.lock().push(guard);
         }
-        held
+    }
+
+    fn changes(&self) -> u64 {
+        self.locks.values().map(|lock| lock.changes.load(Relaxed)).sum()
+    }
+}
+
+impl Holder {
+    /// Never call it while holding any.
+    pub async fn hold<'a>(&self, table: &'a Locks, names: BTreeSet<String>) -> LockGuard<'a> {
+        let entry = |name: String| (name.clone(), table.0.lock().entry(name).or_default().clone());
+        let held = Arc::new(Held { locks: names.into_iter().map(entry).collect(), guards: Mutex::default() });
+        let guard = LockGuard { table, held };
+        guard.held.acquire().await;
+        *self.0.lock() = Arc::downgrade(&guard.held);
+        guard
+    }
+
+    /// Says that the store or a record is about to be changed.
+    pub fn note_change(&self) {
+        for lock in self.0.lock().upgrade().iter().flat_map(|held| held.locks.values()) {
+            lock.changes.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Lets go for the time of `work`. Also says whether someone else has made a change meanwhile.
+    pub async fn let_go_for<T>(&self, work: impl Future<Output = T>) -> (T, bool) {
+        let held = self.0.lock().upgrade();
+        let Some(held) = held else { return (work.await, false) };
+        let before = held.changes();
+        held.guards.lock().clear();
+        let output = work.await;
+        held.acquire().await;
+        (output, held.changes() != before)
     }
 }
 
 impl LockGuard<'_> {
     pub(crate) fn covers(&self, name: &str) -> bool {
-        self.names.contains(name)
+        self.held.locks.contains_key(name)
     }
 }
 
 impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
-        self.guards.clear();
-        let mut table = self.locks.0.lock();
-        for name in &self.names {
-            if table.get(name).is_some_and(|lock| Arc::strong_count(lock) == 1) {
-                table.remove(name);
-            }
+        let mut table = self.table.0.lock();
+        // One reference is the table's, and one is ours.
+        for (name, _) in self.held.locks.iter().filter(|(_, lock)| Arc::strong_count(lock) == 2) {
+            table.remove(name);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        pin::pin,
+        task::{Context, Poll, Waker},
+    };
+
+    use super::*;
+
+    fn at_once<T>(work: impl Future<Output = T>) -> Option<T> {
+        if let Poll::Ready(output) = pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
+            Some(output)
+        } else {
+            None
+        }
+    }
+
+    #[test]
+    fn a_holder_that_lets_go_learns_whether_another_made_a_change() {
+        let (table, first, second) = (Locks::default(), Holder::default(), Holder::default());
+        let names = || BTreeSet::from(["bucket".to_owned()]);
+        let guard = at_once(first.hold(&table, names())).unwrap();
+        for changes in [false, true, false] {
+            first.note_change();
+            assert!(at_once(second.hold(&table, names())).is_none());
+            let visit = async {
+                let _guard = second.hold(&table, names()).await;
+                changes.then(|| second.note_change());
+            };
+            assert_eq!(at_once(first.let_go_for(visit)), Some(((), changes)));
+        }
+        drop(guard);
+        assert!(table.0.lock().is_empty());
     }
 }

@@ -15,6 +15,10 @@ pub(crate) struct Memory {
     pub stuck: Option<&'static str>,
     /// Since when reconciles have ended in a conflict or an API error.
     pub retrying_since: Option<Timestamp>,
+    /// On a claim or access that nobody has taken up: the driver that its class names, and no BucketDriver serves.
+    pub unserved_driver: Option<String>,
+    /// On an access, or a record that has lost its access: the most pressing work on its keys.
+    pub due: Option<Due>,
     pub bucket: BucketMemory,
     /// On an access: we have revoked all of its accounts, whatever its status still says.
     pub is_revoked: bool,
@@ -33,6 +37,8 @@ impl Memory {
         let is_troubled = self.problem.is_some() || self.stuck.is_some() || self.retrying_since.is_some();
         !is_troubled
             && self.backoffs.is_empty()
+            && self.unserved_driver.is_none()
+            && self.due.is_none()
             && !self.bucket.is_known
             && !self.is_revoked
             && self.overdue_since.is_none()
@@ -40,6 +46,33 @@ impl Memory {
             && self.grant.is_none()
             && self.late_grant.is_none()
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KeyWork {
+    Revocation,
+    /// Replacing a key before it expires.
+    Renewal,
+    Rotation,
+}
+
+impl KeyWork {
+    pub const ALL: [Self; 3] = [Self::Revocation, Self::Renewal, Self::Rotation];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Revocation => "revocation",
+            Self::Renewal => "renewal",
+            Self::Rotation => "rotation",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Due {
+    pub work: KeyWork,
+    pub since: Timestamp,
+    pub is_overdue: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

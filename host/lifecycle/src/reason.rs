@@ -25,14 +25,51 @@ reasons! {
     WaitingForStore,
 }
 
+/// Whether the object's owner can settle a problem of this reason, with no help from an admin.
+pub fn is_for_owner(reason: &str) -> bool {
+    use Reason::*;
+    const FOR_OWNER: [Reason; 16] = [
+        BucketNameTaken,
+        BucketNotFound,
+        BucketNotRestored,
+        BucketUnavailable,
+        ClaimNotFound,
+        ClassNotFound,
+        DriverMismatch,
+        InvalidRequest,
+        ModeNotAllowed,
+        NotShared,
+        Paused,
+        Protected,
+        SecretInUse,
+        TooManyKeys,
+        Unsupported,
+        WaitingForAccess,
+    ];
+    FOR_OWNER.iter().any(|known| known.name() == reason)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn reference() -> String {
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference.md")).unwrap()
+    }
+
+    #[test]
+    fn the_reference_says_who_can_settle_each_reason() {
+        let reference = reference();
+        let (_, rest) = reference.split_once("**For the claim's owner**").unwrap();
+        let (for_owner, _) = rest.split_once("**For an admin**").unwrap();
+        for reason in Reason::ALL {
+            assert_eq!(is_for_owner(reason.name()), for_owner.contains(&format!("`{reason:?}`")), "{reason:?}");
+        }
+    }
+
     #[test]
     fn the_reference_explains_every_reason() {
-        let reference =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference.md")).unwrap();
+        let reference = reference();
         let missing: Vec<_> =
             Reason::ALL.iter().filter(|reason| !reference.contains(&format!("`{reason:?}`"))).collect();
         assert!(missing.is_empty(), "{missing:?}");

@@ -1,7 +1,7 @@
-//! One controller process: the real cache and lifecycle, with a work queue and an executor around them.
+//! One controller process: the real cache, queue and lifecycle, with an executor around them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     mem,
     pin::Pin,
     rc::Rc,
@@ -14,7 +14,7 @@ use std::{
 };
 
 use bucketwright_api::{Key, Kind};
-use bucketwright_lifecycle::{Cache, Config, Installed, Lifecycle, Outcome, Serving};
+use bucketwright_lifecycle::{Cache, Capacity, Config, Installed, Lifecycle, Outcome, Queue, Serving, Slots, Urgency};
 use parking_lot::Mutex;
 
 use crate::{
@@ -39,8 +39,9 @@ pub struct Host {
     /// The first driver, and the other.
     pub serving: [Arc<Serving>; 2],
     pub is_driver_loaded: bool,
-    woken: Arc<Mutex<Vec<Key>>>,
-    queued: BTreeSet<Key>,
+    woken: Arc<Mutex<Vec<(Key, Urgency)>>>,
+    queue: Queue,
+    will_review: bool,
     tasks: BTreeMap<Key, Task>,
     timers: BTreeMap<Key, Time>,
 }
@@ -50,7 +51,6 @@ struct Task {
     is_runnable: Arc<Flag>,
     began: Time,
     heard: Heard,
-    is_wanted_again: bool,
 }
 
 struct Flag(AtomicBool);
@@ -58,6 +58,16 @@ struct Flag(AtomicBool);
 impl Wake for Flag {
     fn wake(self: Arc<Self>) {
         self.0.store(true, Relaxed);
+    }
+}
+
+/// A history has few objects, so only a queue with few slots ever makes one wait.
+fn capacity(random: &mut fastrand::Rng) -> Capacity {
+    let few = Slots { shared: 2, per_namespace: 2, most: 3 };
+    if random.u8(..4) == 0 {
+        Capacity { ending: few, renewal: few, prompt: few, routine: few }
+    } else {
+        Capacity::default()
     }
 }
 
@@ -73,7 +83,7 @@ impl World {
         }
         let woken = Arc::new(Mutex::new(Vec::new()));
         let sink = woken.clone();
-        let cache = Arc::new(Cache::new(move |key, _| sink.lock().push(key)));
+        let cache = Arc::new(Cache::new(move |key, urgency| sink.lock().push((key, urgency))));
         let link = Link::new(self.random.fork());
         let interval = Duration::from_millis(RECHECK_INTERVAL);
         let config = Config { cluster: self.cluster_uid.into(), recheck_interval: interval, usage_interval: interval };
@@ -94,7 +104,8 @@ impl World {
             serving,
             is_driver_loaded: false,
             woken,
-            queued: BTreeSet::new(),
+            queue: Queue::with_capacity(capacity(&mut self.random)),
+            will_review: false,
             tasks: BTreeMap::new(),
             timers: BTreeMap::new(),
         };
@@ -169,13 +180,13 @@ impl World {
             .hosts
             .iter()
             .flat_map(|(id, host)| mem::take(&mut *host.woken.lock()).into_iter().map(move |key| (*id, key)));
-        for (id, key) in woken.collect::<Vec<_>>() {
-            self.enqueue(id, key);
+        for (id, (key, urgency)) in woken.collect::<Vec<_>>() {
+            self.enqueue(id, key, urgency);
         }
     }
 
     pub fn is_busy(&self) -> bool {
-        self.hosts.values().any(|host| !host.tasks.is_empty() || !host.queued.is_empty())
+        self.hosts.values().any(|host| !host.queue.is_idle())
     }
 
     fn runnable(&self) -> Option<(HostId, Key)> {
@@ -185,13 +196,37 @@ impl World {
         })
     }
 
-    fn enqueue(&mut self, id: HostId, key: Key) {
+    fn host_in_the_present(&mut self, id: HostId) -> &mut Host {
+        let (now, skew) = (self.now, self.skew);
         let host = self.host(id);
-        if let Some(task) = host.tasks.get_mut(&key) {
-            task.is_wanted_again = true;
-        } else if host.queued.insert(key.clone()) {
+        (*host.link.now.lock(), *host.link.skew.lock()) = (now, skew);
+        host
+    }
+
+    fn enqueue(&mut self, id: HostId, key: Key, urgency: Urgency) {
+        self.with_queue(id, |queue, now, life| queue.add(key, urgency, now, |key| life.triage(key)));
+    }
+
+    /// Changes the queue, and then starts what it lets start, each after a moment.
+    fn with_queue(&mut self, id: HostId, change: impl FnOnce(&mut Queue, Duration, &Lifecycle)) {
+        let now = Duration::from_millis(self.now);
+        let host = self.host_in_the_present(id);
+        change(&mut host.queue, now, &host.life);
+        self.start_queued(id);
+    }
+
+    fn start_queued(&mut self, id: HostId) {
+        let now = Duration::from_millis(self.now);
+        while let Some(key) = self.host(id).queue.start(now) {
             let wait = self.random.u64(..12);
             self.for_host(id, wait, move |world| world.begin(id, key));
+        }
+        if self.host(id).queue.depth() > 0 && !mem::replace(&mut self.host(id).will_review, true) {
+            self.saw("a key that waits for a slot");
+            self.for_host(id, Queue::REVIEW_EVERY.as_millis() as Time, move |world| {
+                world.host(id).will_review = false;
+                world.with_queue(id, |queue, now, life| queue.review(now, |key| life.triage(key)));
+            });
         }
     }
 
@@ -199,18 +234,16 @@ impl World {
         let (began, api) = (self.now, self.plan.api);
         let host = self.host(id);
         let heard = Heard::new(api, |kind| host.watches[&kind].heard);
-        host.queued.remove(&key);
         host.timers.remove(&key);
         let (life, own_key) = (host.life.clone(), key.clone());
         let future = Box::pin(async move { life.reconcile(&own_key).await });
         let is_runnable = Arc::new(Flag(AtomicBool::new(true)));
-        host.tasks.insert(key, Task { future, is_runnable, began, heard, is_wanted_again: false });
+        host.tasks.insert(key, Task { future, is_runnable, began, heard });
     }
 
     fn poll(&mut self, id: HostId, key: Key) {
         let (now, skew) = (self.now, self.skew);
-        let host = self.host(id);
-        (*host.link.now.lock(), *host.link.skew.lock()) = (now, skew);
+        let host = self.host_in_the_present(id);
         let task = host.tasks.get_mut(&key).expect("the task is running");
         task.is_runnable.0.store(false, Relaxed);
         let waker = Waker::from(task.is_runnable.clone());
@@ -222,13 +255,14 @@ impl World {
             }
             return;
         };
-        if host.tasks.remove(&key).is_some_and(|task| task.is_wanted_again) {
-            self.enqueue(id, key);
-        } else if let Some(due) = outcome.again_at.map(|time| reaching(time - skew)) {
-            host.timers.insert(key.clone(), due);
+        host.tasks.remove(&key);
+        self.with_queue(id, |queue, now, life| queue.done(&key, now, |key| life.triage(key)));
+        let urgency = if outcome.unfinished { Urgency::Prompt } else { Urgency::Routine };
+        if let Some(due) = outcome.again_at.map(|time| reaching(time - skew)) {
+            self.host(id).timers.insert(key.clone(), due);
             self.for_host(id, due.saturating_sub(now), move |world| {
                 if world.host(id).timers.get(&key) == Some(&due) {
-                    world.enqueue(id, key);
+                    world.enqueue(id, key, urgency);
                 }
             });
         }

@@ -52,7 +52,8 @@ struct Status {
 impl Health {
     pub fn of(item: &Item, warning: Option<Warning>) -> Self {
         let Status { conditions, error } = item.object.parse::<Body>().unwrap_or_default().status;
-        let ready = conditions.into_iter().find(|condition| condition.type_ == "Ready");
+        let ready =
+            conditions.into_iter().find(|condition| condition.type_ == "Ready" && condition.status != "Unknown");
         let is_ready = ready.as_ref().map_or_else(|| says_ready(item), |ready| ready.status == "True");
         let is_eventful = |ready: &Condition| match item.key.kind() {
             Kind::BucketDriver => !is_ready,

@@ -24,7 +24,7 @@ impl News {
     pub fn of(status: &BucketDriverStatus) -> Option<Self> {
         let ready = status.conditions.iter().find(|condition| condition.type_ == status::READY)?;
         let message = match (ready.status.as_str(), ready.reason.as_str()) {
-            (_, status::LOADING | status::IN_USE) => return None,
+            ("Unknown", _) | (_, status::LOADING | status::IN_USE) => return None,
             ("True", _) => {
                 let driver = status.description.as_ref()?;
                 format!("{} {} ({}) is ready", driver.name, driver.version, status.digest.as_ref()?)

@@ -111,7 +111,9 @@ impl State {
     pub(super) fn learn(&mut self, item: &Item, known: &Knowledge) {
         let kind = item.key.kind();
         let is_watched = item.managed || !matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Event);
-        let Some(position) = self.position(kind).filter(|_| is_watched) else { return };
+        // Work begins before events are listed.
+        let position = self.position(kind).or((kind == Kind::Event).then_some(0));
+        let Some(position) = position.filter(|_| is_watched) else { return };
         self.replies += 1;
         let is_known = |cached: &Item| cached.uid == item.uid && cached.resource_version == item.resource_version;
         if known.cached.as_ref().is_some_and(is_known) {
@@ -147,7 +149,7 @@ impl State {
         for (_, watched) in self.kinds.iter_mut().filter(|(kind, _)| Some(**kind) != fresh) {
             (watched.is_stale, watched.wants_list) = (true, true);
         }
-        self.entries.values_mut().for_each(|entry| entry.memory = None);
+        self.forget_memories();
         self.has_gone_back = true;
     }
 

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Kinds that every API's work depends on.
-const SHARED_KINDS: [Kind; 3] = [Kind::AccessRecord, Kind::Secret, Kind::Event];
+const SHARED_KINDS: [Kind; 2] = [Kind::AccessRecord, Kind::Secret];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
@@ -143,7 +143,11 @@ impl State {
     }
 
     pub(super) fn is_listed(&self) -> bool {
-        !self.kinds.is_empty() && self.kinds.values().all(|watched| watched.position.is_some())
+        !self.kinds.is_empty() && self.kinds.keys().all(|kind| *kind == Kind::Event || self.has_list_of(*kind))
+    }
+
+    pub(super) fn has_list_of(&self, kind: Kind) -> bool {
+        self.kinds.get(&kind).is_some_and(|watched| watched.position.is_some())
     }
 
     pub fn knows_every_bucket(&self) -> bool {
@@ -151,8 +155,12 @@ impl State {
         kinds.all(|(_, watched)| watched.position.is_some() && watched.listing_since.is_none() && !watched.is_stale)
     }
 
-    pub(super) fn stuck(&self) -> Vec<(Kind, &'static str)> {
-        self.entries.iter().filter_map(|(key, entry)| Some((key.kind(), entry.memory.as_ref()?.stuck?))).collect()
+    pub(super) fn recall<T>(&self, read: impl Fn(&Memory) -> Option<T>) -> Vec<(Kind, T)> {
+        self.entries.iter().filter_map(|(key, entry)| Some((key.kind(), read(entry.memory.as_ref()?)?))).collect()
+    }
+
+    pub(super) fn forget_memories(&mut self) {
+        self.entries.values_mut().for_each(|entry| entry.memory = None);
     }
 
     pub fn api_state(&self, api: Api) -> ApiState {
@@ -266,6 +274,10 @@ impl State {
     pub(super) fn wake_all(&mut self) {
         let keys = self.entries.keys().filter(|key| is_reconciled(key.kind()));
         self.woken = keys.map(|key| (key.clone(), self.urgency(key, false))).collect();
+    }
+
+    pub(super) fn wake(&mut self, key: Key) {
+        self.woken.push((key, Urgency::Prompt));
     }
 
     fn wake_for(&mut self, key: &Key, is_news: bool) {

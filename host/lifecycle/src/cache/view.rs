@@ -15,7 +15,7 @@ use crate::{
     },
     drivers::DriverEntry,
     item::Item,
-    memory::Memory,
+    memory::{KeyWork, Memory},
 };
 
 pub struct Cache {
@@ -97,6 +97,11 @@ impl Cache {
         self.change(State::wake_all);
     }
 
+    /// Forgets what reconciles have learnt, as a leader must when it stops. Another may act in the meantime.
+    pub fn forget_memories(&self) {
+        self.change(State::forget_memories);
+    }
+
     pub fn set_driver(&self, entry: DriverEntry) {
         self.change(|state| state.set_driver(&entry.name.clone(), Some(entry)));
     }
@@ -121,9 +126,13 @@ impl Cache {
         self.state.lock().installed(kind)
     }
 
-    /// Whether every installed kind has been listed.
+    /// Whether every installed kind has been listed. Events don't count, since no work waits for them.
     pub fn is_listed(&self) -> bool {
         self.state.lock().is_listed()
+    }
+
+    pub fn has_list_of(&self, kind: Kind) -> bool {
+        self.state.lock().has_list_of(kind)
     }
 
     /// How many Buckets and AccessRecords need this BucketDriver. Meaningful once [`Self::is_listed`].
@@ -133,7 +142,18 @@ impl Cache {
 
     /// The kind and reason of each failure that shows on an object that is not ready.
     pub fn stuck(&self) -> Vec<(Kind, &'static str)> {
-        self.state.lock().stuck()
+        self.state.lock().recall(|memory| memory.stuck)
+    }
+
+    /// The kind of each object that nobody has taken up, and the driver that its class names in vain.
+    pub fn unserved(&self) -> Vec<(Kind, String)> {
+        self.state.lock().recall(|memory| memory.unserved_driver.clone())
+    }
+
+    /// For each kind of work on keys, how many accesses it is overdue for.
+    pub fn overdue(&self) -> [(&'static str, usize); 3] {
+        let overdue = self.state.lock().recall(|memory| memory.due.filter(|due| due.is_overdue));
+        KeyWork::ALL.map(|work| (work.name(), overdue.iter().filter(|(_, due)| due.work == work).count()))
     }
 
     pub(crate) fn likely_driver(&self, key: &Key) -> Option<String> {
@@ -186,6 +206,10 @@ impl Cache {
     /// The API server has told us that this object is gone.
     pub(crate) fn tombstone(&self, item: &Item) {
         self.change(|state| state.tombstone(item));
+    }
+
+    pub(crate) fn wake(&self, key: Key) {
+        self.change(|state| state.wake(key));
     }
 
     /// Memory lasts as long as the object does.

@@ -91,7 +91,7 @@ pub(crate) fn next_step(keys: &Keys<'_>, now: Timestamp) -> Next {
 }
 
 /// When the current account is to be replaced: on schedule, or with a third of its life left.
-fn renewal_time(account: &Account, every: Option<Duration>) -> Option<Timestamp> {
+pub(crate) fn renewal_time(account: &Account, every: Option<Duration>) -> Option<Timestamp> {
     let before_expiry =
         account.expires_at.map(|expiry| (elapsed(account.issued_at, expiry) / 3 * 2).max(Duration::from_secs(5)));
     every.into_iter().chain(before_expiry).min().map(|life| later(account.issued_at, life))

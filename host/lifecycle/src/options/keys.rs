@@ -23,6 +23,7 @@ const BUCKET: &[&str] = &[
     admin::RESTORE_TO,
     admin::DISTINCT_FROM,
 ];
+const CLASS_OR_REQUEST: &[&str] = &[EXTRA_LABELS, EXTRA_ANNOTATIONS];
 const STORED: &[&str] = &[stored::DRIVER, stored::BUCKET, stored::CLAIM_UID];
 const STORED_ON_BUCKET: &[&str] = &[stored::RECORD, stored::USAGE];
 
@@ -37,6 +38,7 @@ fn options_of(kind: Kind, api: Api) -> impl Iterator<Item = &'static str> {
         (is_claim, CLAIM),
         (kind == api.access(), ACCESS),
         (is_bucket, BUCKET),
+        (!is_bucket, CLASS_OR_REQUEST),
         (is_claim || is_bucket_class || is_bucket, &settings::KEYS[..]),
     ];
     groups.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, keys)| keys.iter().copied())
@@ -82,7 +84,7 @@ mod tests {
     fn a_misspelt_key_is_refused_with_the_right_ones() {
         let access = Kind::Access(Api::CosiV1alpha1);
         let refused = check_keys(access, "app", ["bucketwright.io/acess-mode"]).unwrap_err();
-        assert!(refused.message.contains("acess-mode") && refused.message.contains("access-mode, paused"), "{refused}");
+        assert!(refused.message.contains("acess-mode") && refused.message.contains("access-mode, extra-"), "{refused}");
         assert_eq!(check_keys(access, "app", [ACCESS_MODE, "example.com/other", stored::DRIVER]), Ok(()));
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod additional_config;
 pub(crate) mod keys;
+pub(crate) mod metadata;
 pub(crate) mod policies;
 pub(crate) mod settings;
 pub(crate) mod sharing;
@@ -11,5 +12,5 @@ pub use self::sharing::claim_meant;
 pub(crate) use self::{
     keys::{check_annotations, check_class, check_keys, is_known},
     sharing::{check_consents, consent},
-    values::{is_set, is_true, list, mode, pairs},
+    values::{is_set, is_true, list, mode},
 };

@@ -1,195 +1,178 @@
 //! Which key is reconciled next.
 //!
-//! Each driver has a lane with slots of its own, so a silent store delays no other. Within a lane namespaces take
-//! turns, none may fill it, and routine checks yield to work that someone waits for. A key is never run twice at once.
+//! Each driver has a lane, so a silent store delays no other. A lane has a pool of slots for each priority, so no
+//! kind of work can crowd out another. Namespaces take turns in a pool. A key is never run twice at once.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+mod pool;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
 
 use bucketwright_api::Key;
-use bucketwright_lifecycle::Urgency;
 
-const LANE_SLOTS: usize = 48;
-/// More would only queue in the API server, ahead of other namespaces' requests.
-const NAMESPACE_SLOTS: usize = 16;
-/// Routine work starts only while fewer than this many slots of its lane are taken.
-const ROUTINE_SLOTS: usize = 8;
+use self::pool::Pool;
+pub use self::pool::Slots;
+use crate::{cache::state::Urgency, priority::Priority, priority::Triage};
 
-/// A driver's name, if it is known yet.
-pub(crate) type LaneName = Option<String>;
+/// Routine work yields to prompt work for this long, and then runs beside it.
+const ROUTINE_PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
-pub(crate) struct Queue {
-    lanes: BTreeMap<LaneName, Lane>,
-    waiting: HashMap<Key, Urgency>,
-    /// With its lane, and whether it has been woken since it started.
-    running: HashMap<Key, (LaneName, Option<Urgency>)>,
+/// The slots of each pool of a lane.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub ending: Slots,
+    pub renewal: Slots,
+    pub prompt: Slots,
+    pub routine: Slots,
 }
 
-#[derive(Default)]
-struct Lane {
-    prompt: Turns,
-    routine: Turns,
-    running: usize,
-    running_in: HashMap<String, usize>,
-}
-
-#[derive(Default)]
-struct Turns {
-    order: VecDeque<String>,
-    keys: HashMap<String, VecDeque<Key>>,
-}
-
-impl Turns {
-    fn push(&mut self, key: Key) {
-        let keys = self.keys.entry(key.namespace().to_owned()).or_default();
-        if keys.is_empty() {
-            self.order.push_back(key.namespace().to_owned());
-        }
-        keys.push_back(key);
+impl Default for Capacity {
+    /// More for a namespace would only queue in the API server, ahead of other namespaces' requests.
+    fn default() -> Self {
+        let slots = |shared, per_namespace, most| Slots { shared, per_namespace, most };
+        let (keys, prompt, routine) = (slots(16, 8, 64), slots(48, 16, 128), slots(8, 4, 8));
+        Self { ending: keys, renewal: keys, prompt, routine }
     }
+}
 
-    fn pop(&mut self, has_room: impl Fn(&str) -> bool) -> Option<Key> {
-        let namespace = self.order.remove(self.order.iter().position(|namespace| has_room(namespace))?)?;
-        let keys = self.keys.get_mut(&namespace)?;
-        let key = keys.pop_front();
-        if keys.is_empty() {
-            self.keys.remove(&namespace);
-        } else {
-            self.order.push_back(namespace);
-        }
-        key
-    }
+/// Times are those of any one monotonic clock.
+#[derive(Default)]
+pub struct Queue {
+    capacity: Capacity,
+    /// By the driver's name, if that is known yet.
+    lanes: BTreeMap<Option<String>, Lane>,
+    waiting: HashMap<Key, Waiting>,
+    /// When something falls due for a key that waits.
+    deadlines: BTreeSet<(Duration, Key)>,
+    running: BTreeMap<Key, Running>,
+}
+
+#[derive(Default)]
+struct Lane([Pool; Priority::ALL.len()]);
+
+struct Waiting {
+    priority: Priority,
+    deadline: Option<Duration>,
+}
+
+struct Running {
+    lane: Option<String>,
+    priority: Priority,
+    woken_again: Option<Urgency>,
 }
 
 impl Lane {
-    fn pop(&mut self) -> Option<(Key, Urgency)> {
-        let has_room = |namespace: &str| self.running_in.get(namespace).is_none_or(|count| *count < NAMESPACE_SLOTS);
-        if self.running < LANE_SLOTS
-            && let Some(key) = self.prompt.pop(has_room)
-        {
-            return Some((key, Urgency::Prompt));
-        }
-        if self.running < ROUTINE_SLOTS { Some((self.routine.pop(has_room)?, Urgency::Routine)) } else { None }
+    fn pool(&mut self, priority: Priority) -> &mut Pool {
+        &mut self.0[priority as usize]
     }
 
-    fn is_idle(&self) -> bool {
-        self.running == 0 && self.prompt.order.is_empty() && self.routine.order.is_empty()
+    fn pop(&mut self, priority: Priority, capacity: &Capacity, now: Duration) -> Option<Key> {
+        let is_busy = self.pool(Priority::Prompt).running() >= capacity.routine.shared;
+        let (slots, queued_by) = match priority {
+            Priority::Ending => (capacity.ending, now),
+            Priority::Renewal => (capacity.renewal, now),
+            Priority::Prompt => (capacity.prompt, now),
+            Priority::Routine if is_busy => (capacity.routine, now.checked_sub(ROUTINE_PATIENCE)?),
+            Priority::Routine => (capacity.routine, now),
+        };
+        self.pool(priority).pop(slots, queued_by)
     }
 }
 
 impl Queue {
+    /// How often the caller must call [`Self::review`], unless the queue [is idle](Self::is_idle).
+    pub const REVIEW_EVERY: Duration = Duration::from_secs(1);
+
+    pub fn with_capacity(capacity: Capacity) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
     pub fn depth(&self) -> usize {
         self.waiting.len()
     }
 
-    pub fn add(&mut self, key: Key, urgency: Urgency, lane_of: impl FnOnce(&Key) -> LaneName) {
-        if let Some((_, again)) = self.running.get_mut(&key) {
-            *again = Some(again.map_or(urgency, |earlier| earlier.min(urgency)));
-        } else if self.waiting.get(&key).is_none_or(|queued| urgency < *queued) {
-            // A key that turns urgent is now queued twice. `next` skips the entry that no longer matches.
-            let lane = self.lanes.entry(lane_of(&key)).or_default();
-            self.waiting.insert(key.clone(), urgency);
-            if urgency == Urgency::Prompt { lane.prompt.push(key) } else { lane.routine.push(key) }
+    pub fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.running.is_empty()
+    }
+
+    pub fn add(&mut self, key: Key, urgency: Urgency, now: Duration, triage: impl Fn(&Key) -> Triage) {
+        if let Some(Running { woken_again, .. }) = self.running.get_mut(&key) {
+            *woken_again = Some(woken_again.map_or(urgency, |earlier| earlier.min(urgency)));
+            return;
         }
+        let Triage { driver, priority, changes_in } = triage(&key);
+        let mut priority = priority.unwrap_or(urgency.into());
+        match self.stop_waiting(&key).filter(|queued| *queued <= priority) {
+            Some(queued) => priority = queued,
+            // A key that moves up is now queued twice. `start` skips the entry that no longer matches.
+            None => self.lanes.entry(driver).or_default().pool(priority).push(key.clone(), now),
+        }
+        let deadline = changes_in.map(|delay| now.saturating_add(delay));
+        self.deadlines.extend(deadline.map(|time| (time, key.clone())));
+        self.waiting.insert(key, Waiting { priority, deadline });
     }
 
     /// The next key that has a free slot. It counts as running until [`Self::done`].
-    pub fn next(&mut self) -> Option<Key> {
-        for (name, lane) in &mut self.lanes {
-            while let Some((key, urgency)) = lane.pop() {
-                if self.waiting.get(&key) == Some(&urgency) {
-                    self.waiting.remove(&key);
-                    lane.running += 1;
-                    *lane.running_in.entry(key.namespace().to_owned()).or_default() += 1;
-                    self.running.insert(key.clone(), (name.clone(), None));
-                    return Some(key);
-                }
+    pub fn start(&mut self, now: Duration) -> Option<Key> {
+        let Some((key, lane, priority)) = Priority::ALL.into_iter().find_map(|priority| self.pop(priority, now)) else {
+            self.lanes.retain(|_, lane| !lane.0.iter().all(Pool::is_idle));
+            if self.waiting.is_empty() {
+                // A restart queues every object at once.
+                self.waiting.shrink_to(256);
+            }
+            return None;
+        };
+        self.stop_waiting(&key);
+        self.lanes.entry(lane.clone()).or_default().pool(priority).enter(&key);
+        self.running.insert(key.clone(), Running { lane, priority, woken_again: None });
+        Some(key)
+    }
+
+    pub fn done(&mut self, key: &Key, now: Duration, triage: impl Fn(&Key) -> Triage) {
+        let Some(Running { lane, priority, woken_again }) = self.running.remove(key) else { return };
+        self.lanes.entry(lane).or_default().pool(priority).leave(key);
+        if let Some(urgency) = woken_again {
+            self.add(key.clone(), urgency, now, triage);
+        }
+    }
+
+    /// Moves up the keys for which something has fallen due while they waited. A reconcile that has ended its keys and
+    /// still runs gives up its slot, since a tenant's webhook may be holding it.
+    pub fn review(&mut self, now: Duration, triage: impl Fn(&Key) -> Triage) {
+        let due = self.deadlines.iter().take_while(|(time, _)| *time <= now);
+        for key in due.map(|(_, key)| key.clone()).collect::<Vec<_>>() {
+            self.add(key, Urgency::Routine, now, &triage);
+        }
+        for (key, running) in self.running.iter_mut().filter(|(_, running)| running.priority == Priority::Ending) {
+            if triage(key).priority != Some(Priority::Ending) {
+                let lane = self.lanes.entry(running.lane.clone()).or_default();
+                lane.pool(Priority::Ending).leave(key);
+                lane.pool(Priority::Prompt).enter(key);
+                running.priority = Priority::Prompt;
             }
         }
-        self.lanes.retain(|_, lane| !lane.is_idle());
-        if self.waiting.is_empty() {
-            // A restart queues every object at once.
-            self.waiting.shrink_to(256);
+    }
+
+    fn pop(&mut self, priority: Priority, now: Duration) -> Option<(Key, Option<String>, Priority)> {
+        for (name, lane) in &mut self.lanes {
+            while let Some(key) = lane.pop(priority, &self.capacity, now) {
+                if self.waiting.get(&key).is_some_and(|waiting| waiting.priority == priority) {
+                    return Some((key, name.clone(), priority));
+                }
+            }
         }
         None
     }
 
-    pub fn done(&mut self, key: &Key, lane_of: impl FnOnce(&Key) -> LaneName) {
-        let Some((name, again)) = self.running.remove(key) else { return };
-        if let Some(lane) = self.lanes.get_mut(&name) {
-            lane.running -= 1;
-            lane.running_in.retain(|namespace, count| {
-                *count -= usize::from(namespace == key.namespace());
-                *count > 0
-            });
+    fn stop_waiting(&mut self, key: &Key) -> Option<Priority> {
+        let Waiting { priority, deadline } = self.waiting.remove(key)?;
+        if let Some(time) = deadline {
+            self.deadlines.remove(&(time, key.clone()));
         }
-        if let Some(urgency) = again {
-            self.add(key.clone(), urgency, lane_of);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::iter;
-
-    use bucketwright_api::{Api, Kind};
-
-    use super::*;
-
-    fn claim(namespace: &str, number: usize) -> Key {
-        Key::new(Kind::Claim(Api::Obc), namespace, &number.to_string())
-    }
-
-    fn fill(queue: &mut Queue, lane: &str, namespace: &str, count: usize, urgency: Urgency) {
-        (0..count).for_each(|number| queue.add(claim(namespace, number), urgency, |_| Some(lane.to_owned())));
-    }
-
-    fn start_all(queue: &mut Queue) -> Vec<Key> {
-        iter::from_fn(|| queue.next()).collect()
-    }
-
-    #[test]
-    fn a_busy_namespace_leaves_room_for_another() {
-        let mut queue = Queue::default();
-        fill(&mut queue, "store", "busy", 2000, Urgency::Prompt);
-        assert_eq!(start_all(&mut queue).len(), NAMESPACE_SLOTS);
-        fill(&mut queue, "store", "quiet", 1, Urgency::Prompt);
-        assert_eq!(start_all(&mut queue), [claim("quiet", 0)]);
-    }
-
-    #[test]
-    fn a_full_lane_delays_no_other_driver_and_gives_namespaces_turns() {
-        let mut queue = Queue::default();
-        ["a", "b", "c"].iter().for_each(|namespace| fill(&mut queue, "silent", namespace, 100, Urgency::Prompt));
-        let started = start_all(&mut queue);
-        assert_eq!(started.len(), LANE_SLOTS);
-        assert_eq!(started.iter().filter(|key| key.namespace() == "c").count(), LANE_SLOTS / 3);
-        fill(&mut queue, "healthy", "d", 1, Urgency::Prompt);
-        assert_eq!(start_all(&mut queue), [claim("d", 0)]);
-    }
-
-    #[test]
-    fn a_key_that_turns_urgent_goes_first_and_runs_once() {
-        let mut queue = Queue::default();
-        fill(&mut queue, "store", "a", 100, Urgency::Routine);
-        queue.add(claim("a", 99), Urgency::Prompt, |_| Some("store".to_owned()));
-        let mut order = Vec::new();
-        while let Some(key) = queue.next() {
-            queue.done(&key, |_| None);
-            order.push(key);
-        }
-        assert_eq!((order.len(), &order[0], queue.depth()), (100, &claim("a", 99), 0));
-    }
-
-    #[test]
-    fn a_key_woken_while_it_runs_runs_again_afterwards() {
-        let mut queue = Queue::default();
-        fill(&mut queue, "store", "a", 1, Urgency::Prompt);
-        let key = queue.next().unwrap();
-        fill(&mut queue, "store", "a", 1, Urgency::Prompt);
-        assert_eq!(queue.next(), None);
-        queue.done(&key, |_| None);
-        assert_eq!(start_all(&mut queue), [key]);
+        Some(priority)
     }
 }

@@ -90,23 +90,25 @@ impl Context<'_> {
 /// Writes.
 impl Context<'_> {
     pub async fn create(&self, key: &Key, object: Value) -> Step<Item> {
-        match self.send(key, self.shared.cluster.create(key, named(key, object))).await {
-            Ok(item) => Ok(item),
-            Err(error @ ApiError::NotFound) => Err(api_problem("create", key, &error)),
-            Err(error) => Err(self.failed("create", key, error).await),
-        }
+        self.write(key, async {
+            match self.send(key, self.shared.cluster.create(key, named(key, object))).await {
+                Ok(item) => Ok(item),
+                Err(error @ ApiError::NotFound) => Err(api_problem("create", key, &error)),
+                Err(error) => Err(self.failed("create", key, error).await),
+            }
+        })
+        .await
     }
 
     /// Applies only to this very version of `item`, and updates `item`.
     pub async fn patch(&self, item: &mut Item, patch: Value) -> Step<()> {
-        let reply = self.send(&item.key, self.shared.cluster.patch(&item.key, with_version(item, patch))).await;
-        self.patched(item, reply).await
+        let (key, patch) = (&item.key.clone(), with_version(item, patch));
+        self.write(key, self.update(item, self.shared.cluster.patch(key, patch))).await
     }
 
     pub async fn patch_status(&self, item: &mut Item, status: Value) -> Step<()> {
-        let patch = with_version(item, json!({"status": status}));
-        let reply = self.send(&item.key, self.shared.cluster.patch_status(&item.key, patch)).await;
-        self.patched(item, reply).await
+        let (key, patch) = (&item.key.clone(), with_version(item, json!({"status": status})));
+        self.write(key, self.update(item, self.shared.cluster.patch_status(key, patch))).await
     }
 
     /// Merges `spec` into the object's, unless that changes nothing.
@@ -118,17 +120,20 @@ impl Context<'_> {
     /// Applies only to this very version of `item`. Returns false if finalizers still hold it, and then updates `item`.
     pub async fn delete(&self, item: &mut Item) -> Step<bool> {
         let known = self.shared.cache.knowledge_of(&item.key);
-        match self.shared.cluster.delete(&item.key, &item.uid, item.resource_version).await {
-            Ok(Some(held)) => {
-                *item = self.learn(&item.key, held, &known);
-                Ok(false)
+        self.write(&item.key.clone(), async {
+            match self.shared.cluster.delete(&item.key, &item.uid, item.resource_version).await {
+                Ok(Some(held)) => {
+                    *item = self.learn(&item.key, held, &known);
+                    Ok(false)
+                }
+                Ok(None) | Err(ApiError::NotFound) => {
+                    self.shared.cache.tombstone(item);
+                    Ok(true)
+                }
+                Err(error) => Err(self.failed("delete", &item.key, error).await),
             }
-            Ok(None) | Err(ApiError::NotFound) => {
-                self.shared.cache.tombstone(item);
-                Ok(true)
-            }
-            Err(error) => Err(self.failed("delete", &item.key, error).await),
-        }
+        })
+        .await
     }
 
     pub async fn remove_finalizers(&self, item: &mut Item, finalizers: &[&str]) -> Step<()> {
@@ -140,13 +145,16 @@ impl Context<'_> {
         if !rest.is_empty() || !item.is_deleting() {
             return self.patch(item, patch).await;
         }
-        match self.shared.cluster.patch(&item.key, with_version(item, patch)).await {
-            Ok(_) => {
-                self.shared.cache.tombstone(item);
-                Ok(())
+        self.write(&item.key, async {
+            match self.shared.cluster.patch(&item.key, with_version(item, patch)).await {
+                Ok(_) => {
+                    self.shared.cache.tombstone(item);
+                    Ok(())
+                }
+                Err(error) => Err(self.failed("update", &item.key, error).await),
             }
-            Err(error) => Err(self.failed("update", &item.key, error).await),
-        }
+        })
+        .await
     }
 
     /// Adds `finalizer`, sets `annotations` and applies the rest of `patch`, unless the first two are already so.
@@ -179,6 +187,18 @@ impl Context<'_> {
         self.patch(item, json!({"metadata": {"annotations": {key: value}}})).await
     }
 
+    /// Every write comes through here, so that no lock is held across one that a tenant's webhook can stall.
+    pub async fn write<T>(&self, key: &Key, write: impl Future<Output = Step<T>>) -> Step<T> {
+        if !key.kind().is_namespaced() {
+            self.holder.note_change();
+            return write.await;
+        }
+        match self.holder.let_go_for(write).await {
+            (Ok(_), true) => Err(Stop::Again),
+            (result, _) => result,
+        }
+    }
+
     async fn send(&self, key: &Key, request: impl Future<Output = Result<Object, ApiError>>) -> Result<Item, ApiError> {
         let known = self.shared.cache.knowledge_of(key);
         Ok(self.learn(key, request.await?, &known))
@@ -190,8 +210,8 @@ impl Context<'_> {
         item
     }
 
-    async fn patched(&self, item: &mut Item, reply: Result<Item, ApiError>) -> Step<()> {
-        match reply {
+    async fn update(&self, item: &mut Item, request: impl Future<Output = Result<Object, ApiError>>) -> Step<()> {
+        match self.send(&item.key, request).await {
             Ok(patched) => *item = patched,
             Err(error) => return Err(self.failed("update", &item.key, error).await),
         }

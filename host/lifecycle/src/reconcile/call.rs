@@ -74,6 +74,9 @@ impl Context<'_> {
             None => 0,
         };
 
+        if operation != Operation::Get {
+            self.holder.note_change();
+        }
         let result = call.await;
         let backoff = result.as_ref().err().map(|error| {
             let until = self.retry_time(error.kind, failures);

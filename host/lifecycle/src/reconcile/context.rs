@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::{
     cache::{Cache, index::Topic, state::ApiState},
     item::Item,
-    locks::{LockGuard, Locks},
+    locks::{Holder, LockGuard, Locks},
     memory::Memory,
     model::class::Class,
     problem::{Step, Stop},
@@ -62,13 +62,21 @@ pub(crate) struct Context<'a> {
     pub shared: &'a Shared,
     pub reader: &'a Key,
     pub outcome: Mutex<Outcome>,
+    pub holder: Holder,
+    /// The name in a class that no BucketDriver was found for.
+    pub unserved_driver: Mutex<Option<String>>,
 }
 
 /// Time and memory.
 impl<'a> Context<'a> {
     pub fn begin(shared: &'a Shared, reader: &'a Key) -> Self {
         shared.cache.begin_reading(reader);
-        Self { shared, reader, outcome: Mutex::default() }
+        Self::glance(shared, reader)
+    }
+
+    /// For a look at the cache between two reconciles. What the last one read still wakes the key.
+    pub fn glance(shared: &'a Shared, reader: &'a Key) -> Self {
+        Self { shared, reader, outcome: Mutex::default(), holder: Holder::default(), unserved_driver: Mutex::default() }
     }
 
     pub fn end(self) -> Outcome {
@@ -135,7 +143,7 @@ impl<'a> Context<'a> {
     }
 
     pub async fn lock(&self, bucket_names: BTreeSet<String>) -> LockGuard<'a> {
-        self.shared.locks.hold(bucket_names).await
+        self.holder.hold(&self.shared.locks, bucket_names).await
     }
 
     pub fn requester(&self, kind: Kind, who: &Reference) -> Requester {
@@ -170,7 +178,11 @@ impl Context<'_> {
 
     /// The BucketDriver that serves a class, and the parameters that are left for it.
     pub fn driver_for_class(&self, api: Api, class: &Class) -> Step<(BucketDriver, Strings)> {
-        self.drivers_for(&class.driver_name).for_class(api, class)
+        let found = self.drivers_for(&class.driver_name).for_class(api, class);
+        if let Err(Stop::NotOurs) = found {
+            *self.unserved_driver.lock() = Some(class.driver_name.clone());
+        }
+        found
     }
 
     /// The BucketDriver of this name, unless another controller serves it.

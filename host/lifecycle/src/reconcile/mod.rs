@@ -5,6 +5,7 @@ pub(crate) mod api_server;
 pub(crate) mod bucket;
 pub(crate) mod call;
 pub(crate) mod claim;
+pub(crate) mod conditions;
 pub(crate) mod context;
 pub(crate) mod dormant;
 pub(crate) mod limits;

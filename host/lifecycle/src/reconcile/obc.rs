@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bucketwright_api::{Api, names::option};
+use bucketwright_api::{Api, names::option, record::Origin};
+use serde_json::{Map, Value};
 
 use crate::{
     adapter::{self, Phase},
     item::Item,
     model::{bucket::Bucket, class::Class},
     problem::{Problem, Step, Stop},
+    reason::Reason,
     reconcile::{
         access::{
             dependants::require_free_names,
@@ -46,6 +48,26 @@ fn is_only_an_access(cx: &Context<'_>, item: &Item) -> bool {
     bound_bucket(cx, item, API).is_none() && (item.annotation(option::SHARED_FROM).is_some() || has_consumer_record())
 }
 
+/// Upstream writes the bucket's names into the claim's spec. We write only those that its owner left out, since a
+/// tool that applied one, even empty, owns that field.
+async fn fill_in_spec(cx: &Context<'_>, claim: &mut Item, bucket: &Bucket) -> Step<()> {
+    let given = claim.object.parse::<Value>().unwrap_or_default()["spec"].take();
+    let Value::Object(names) = adapter::of(API).claim_spec(bucket) else { return Ok(()) };
+    let missing: Map<_, _> = names.clone().into_iter().filter(|(field, _)| given.get(field).is_none()).collect();
+    cx.patch_spec(claim, missing.into()).await?;
+    // A class that names the bucket has always overruled the claim.
+    let is_overruled = |field: &str| field == "bucketName" && bucket.record.backend.origin == Origin::Shared;
+    let differs = |field: &str, kept| given[field].as_str().is_some_and(|it| !it.is_empty()) && given[field] != kept;
+    match names.iter().find(|(field, kept)| differs(field, (*kept).clone()) && !is_overruled(field)) {
+        Some((field, kept)) => Err(Problem::invalid(format!(
+            "spec.{field} is {}, but a bound claim keeps {kept}. Set it to that or remove it, or make a new claim",
+            given[field]
+        ))
+        .into()),
+        None => Ok(()),
+    }
+}
+
 struct OwnAccess;
 
 #[async_trait]
@@ -71,7 +93,12 @@ impl Accesses for OwnAccess {
         }
         *phase = granted;
         if granted == Phase::Ready {
-            cx.patch_spec(claim, adapter::of(API).claim_spec(bucket)).await?;
+            let filled = fill_in_spec(cx, claim, bucket).await;
+            return if filled.as_ref().is_err_and(|stop| stop.is(Reason::InvalidRequest)) {
+                result.and(filled)
+            } else {
+                filled.and(result)
+            };
         }
         result
     }

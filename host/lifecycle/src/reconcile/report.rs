@@ -1,8 +1,8 @@
 //! Telling the present: status, conditions and events.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
-use bucketwright_api::{Condition, Kind, event, names::label, timestamp_text};
+use bucketwright_api::{Key, Kind, Strings, event, names::label, timestamp_text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,9 +11,14 @@ use crate::{
     event::{Announcement, warning_key},
     item::Item,
     json::changes,
+    options::metadata::Metadata,
     problem::{Problem, Step, Stop},
     reason::Reason,
-    reconcile::context::Context,
+    reconcile::{
+        conditions::{add_verdict, all_well, retraction, says_ready},
+        context::Context,
+        lookup::find_class,
+    },
     time::{elapsed, later},
 };
 
@@ -29,24 +34,6 @@ struct Fields {
 
 fn fields(item: &Item) -> Fields {
     item.object.parse().unwrap_or_default()
-}
-
-/// The reason and message for an object that has no problem.
-fn all_well(kind: Kind, phase: Phase) -> (&'static str, &'static str) {
-    match (kind, phase) {
-        (Kind::Access(_), Phase::Ready) => ("AccessGranted", "The keys are in the Secret"),
-        (_, Phase::Ready) => ("BucketReady", "The bucket is ready"),
-        (_, Phase::Released) => ("Released", "Its claim was deleted, and the data is kept"),
-        (_, Phase::Deleting) => ("Deleting", "It is being deleted"),
-        _ => ("Pending", "It is not ready yet"),
-    }
-}
-
-/// Whether a condition with this reason only repeats the object's state.
-pub fn is_all_well(kind: Kind, reason: &str) -> bool {
-    [Phase::Ready, Phase::Released, Phase::Deleting, Phase::Pending]
-        .into_iter()
-        .any(|phase| all_well(kind, phase).0 == reason)
 }
 
 /// Upstream's reasons for the four steps, which alerts may be matching, and otherwise the problem's own.
@@ -73,9 +60,10 @@ pub(crate) async fn report(
 ) -> Step<()> {
     let problem = match result {
         Ok(()) => None,
-        Err(Stop::Problem(problem)) => Some(problem),
+        Err(Stop::Problem(problem)) => Some(&with_overdue_work(cx, item, problem)),
         Err(stop @ (Stop::NotOurs | Stop::Elsewhere)) => {
             cx.remember(item, |memory| (memory.problem, memory.stuck) = (None, None));
+            note_if_unserved(cx, item);
             return if matches!(stop, Stop::NotOurs) { retract(cx, item).await } else { Ok(()) };
         }
         Err(stop) => return Err(stop.clone()),
@@ -84,6 +72,7 @@ pub(crate) async fn report(
     let is_shown = problem.is_none_or(|problem| has_lasted(cx, item, problem, warning.is_some()));
     let failure = problem.filter(|problem| is_shown && problem.is_failure);
     cx.remember(item, |memory| {
+        memory.unserved_driver = None;
         memory.problem = memory.problem.filter(|_| problem.is_some());
         memory.stuck = failure.filter(|_| phase != Phase::Ready).map(|problem| problem.reason);
     });
@@ -113,7 +102,9 @@ pub(crate) async fn report(
         if turned_ready || has_recovered {
             let (reason, message) = all_well(kind, phase);
             let (object, uid, salt) = (item.key.clone(), item.uid.clone(), cx.random());
-            cx.shared.cluster.announce(Announcement { object, uid, reason, message, time: cx.now(), salt }).await;
+            let metadata = extra_metadata(cx, item).ok().filter(|it| !it.is_empty()).map(Box::new);
+            let news = Announcement { object, uid, reason, message, time: cx.now(), salt, metadata };
+            cx.holder.let_go_for(cx.shared.cluster.announce(news)).await;
         }
         match failure {
             Some(problem) => warn(cx, item, warning_reason(kind, phase, problem), problem).await,
@@ -131,11 +122,41 @@ pub(crate) async fn report(
 /// For an AccessRecord whose revocation is stuck.
 pub(crate) async fn report_without_status(cx: &Context<'_>, item: &Item, problem: &Problem) -> Step<()> {
     cx.outcome.lock().unfinished = true;
+    let problem = &with_overdue_work(cx, item, problem);
     if !has_lasted(cx, item, problem, false) || !problem.is_failure {
         return Ok(());
     }
     cx.remember(item, |memory| memory.stuck = Some(problem.reason));
     warn(cx, item, warning_reason(item.key.kind(), Phase::Deleting, problem), problem).await
+}
+
+/// Whatever holds up overdue work on keys is a failure, and shows at once.
+fn with_overdue_work(cx: &Context<'_>, item: &Item, problem: &Problem) -> Problem {
+    let Some(due) = cx.remember(item, |memory| memory.due).filter(|due| due.is_overdue) else { return problem.clone() };
+    let sentence = format!("The {} of its key is overdue, since {}", due.work.name(), timestamp_text(due.since));
+    Problem { is_failure: true, patience: Duration::ZERO, ..problem.clone().and(&sentence) }
+}
+
+/// It may be another provisioner's, so nothing is written. But until one takes it up, the admin must be able to tell.
+fn note_if_unserved(cx: &Context<'_>, item: &Item) {
+    let driver = cx.unserved_driver.lock().take().filter(|_| item.finalizers.is_empty() && !is_ready(item));
+    let earlier = cx.remember(item, |memory| mem::replace(&mut memory.unserved_driver, driver.clone()));
+    if driver.is_some() && driver != earlier {
+        tracing::warn!(
+            driver,
+            "no BucketDriver has the name that its class gives, and no other provisioner has taken it up"
+        );
+    }
+}
+
+/// The labels and annotations that a claim or access, and its class, ask for on all that we make for it.
+pub(crate) fn extra_metadata(cx: &Context<'_>, item: &Item) -> Result<Metadata, Problem> {
+    let class = match item.key.kind() {
+        Kind::Claim(api) => adapter::of(api).claim(item).map(|claim| Key::global(Kind::Class(api), &claim.class)),
+        Kind::Access(api) => adapter::of(api).access(item).map(|access| Key::global(api.access_class(), &access.class)),
+        _ => return Ok(Metadata::default()),
+    };
+    Metadata::read(&class.and_then(|key| find_class(cx, &key)).map_or_else(|_| Strings::new(), |it| it.options), item)
 }
 
 /// Whether `problem` has outlasted its patience. It also schedules the next look.
@@ -153,46 +174,11 @@ fn has_lasted(cx: &Context<'_>, item: &Item, problem: &Problem, has_warning: boo
     outdates_warning || cx.is_due(later(since, problem.patience))
 }
 
-/// Adds conditions where the CRD keeps them, and `error` where the API has it.
-fn add_verdict(
-    cx: &Context<'_>,
-    patch: &mut Value,
-    item: &Item,
-    current: &Value,
-    phase: Phase,
-    problem: Option<&Problem>,
-) {
-    let kind = item.key.kind();
-    let now = cx.now();
-    if kind.api().is_some_and(|api| adapter::of(api).rules().has_status_error) {
-        let failure = problem.filter(|problem| problem.is_failure || phase != Phase::Released);
-        if failure.map(|problem| problem.message.as_str()) != current["error"]["message"].as_str() {
-            patch["error"] =
-                failure.map_or(Value::Null, |problem| json!({"time": timestamp_text(now), "message": problem.message}));
-        }
-    }
-    if !cx.shared.cache.installed(kind).is_some_and(|installed| installed.keeps_conditions) {
-        return;
-    }
-    let (reason, message) = problem.map_or(all_well(kind, phase), |problem| (problem.reason, &problem.message));
-    let old = Vec::<Condition>::deserialize(&current["conditions"]).unwrap_or_default();
-    let condition = |type_, holds| Condition::new(type_, holds, reason, message, item.generation).following(&old, now);
-    let mut conditions = vec![condition("Ready", phase == Phase::Ready)];
-    conditions.extend((phase == Phase::Orphaned).then(|| condition("Orphaned", true)));
-    conditions.extend(old.iter().filter(|other| other.type_ != "Ready" && other.type_ != "Orphaned").cloned());
-    patch["conditions"] = json!(conditions);
-}
-
 /// Takes back what we said while a missing class or Bucket hid that the object is another provisioner's.
 async fn retract(cx: &Context<'_>, item: &mut Item) -> Step<()> {
     let Some(said) = warning_on(cx, item) else { return Ok(()) };
     let current = fields(item).status;
-    let mut patch = json!({});
-    for (field, message) in [("conditions", "/conditions/0/message"), ("error", "/error/message")] {
-        if current.pointer(message).is_some_and(|message| *message == said) {
-            patch[field] = Value::Null;
-        }
-    }
+    let patch = retraction(&current, &said);
     if changes(&current, &patch) {
         cx.patch_status(item, patch).await?;
     }
@@ -211,18 +197,26 @@ pub(crate) fn has_warning(cx: &Context<'_>, item: &Item, reason: &str) -> bool {
 pub(crate) async fn warn(cx: &Context<'_>, item: &Item, reason: &str, problem: &Problem) -> Step<()> {
     let key = warning_key(item);
     let mut event = event(&item.key, &item.uid, "Warning", reason, &problem.message, cx.now());
-    let existing = cx.get(&key);
+    let existing = find_warning(cx, item).await?;
     if existing.as_ref().map(fields).is_some_and(|shown| shown.reason == reason && shown.message == problem.message) {
         return Ok(());
     }
     tracing::warn!(object = %item.key, reason = problem.reason, "{}", problem.message);
-    event["metadata"] = json!({"labels": {label::MANAGED: "true"}});
+    event["metadata"] = json!(extra_metadata(cx, item).unwrap_or_default());
+    event["metadata"]["labels"][label::MANAGED] = "true".into();
     match existing {
         Some(mut warning) => cx.patch(&mut warning, event).await,
         None => cx.create(&key, event).await.map(drop),
     }
 }
 
+/// Listing a cluster's events can take long, and no work waits for it.
+async fn find_warning(cx: &Context<'_>, item: &Item) -> Step<Option<Item>> {
+    let key = warning_key(item);
+    if cx.shared.cache.has_list_of(Kind::Event) { Ok(cx.get(&key)) } else { cx.get_or_live(&key).await }
+}
+
+/// One that is not in the cache yet wakes the object when it comes.
 async fn clear_warning(cx: &Context<'_>, item: &Item) -> Step<()> {
     match cx.get(&warning_key(item)) {
         Some(mut warning) => cx.delete(&mut warning).await.map(drop),
@@ -233,21 +227,12 @@ async fn clear_warning(cx: &Context<'_>, item: &Item) -> Step<()> {
 /// Lets a deleted object go, and its Warning with it.
 pub(crate) async fn finalize(cx: &Context<'_>, item: &mut Item, finalizers: &[&str]) -> Step<()> {
     // A failed event never fails a reconcile; the API server expires events by itself.
-    let _ = clear_warning(cx, item).await;
+    if let Ok(Some(mut warning)) = find_warning(cx, item).await {
+        let _ = cx.delete(&mut warning).await;
+    }
     cx.remove_finalizers(item, finalizers).await
 }
 
 pub(crate) fn is_ready(item: &Item) -> bool {
     says_ready(&fields(item).status)
-}
-
-/// By our condition where the CRD keeps it, since an ObjectBucketClaim stays `Bound` whatever happens.
-fn says_ready(status: &Value) -> bool {
-    match status["conditions"].as_array().and_then(|all| all.iter().find(|condition| condition["type"] == "Ready")) {
-        Some(ready) => ready["status"] == "True",
-        None => {
-            ["bucketReady", "accessGranted", "readyToUse"].iter().any(|flag| status[flag] == true)
-                || status["phase"] == "Bound"
-        }
-    }
 }

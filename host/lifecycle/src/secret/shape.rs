@@ -2,21 +2,18 @@
 
 use std::io;
 
-use bucketwright_api::{
-    Meta, Strings, is_object_name,
-    names::{self, option::*},
-};
+use bucketwright_api::{Meta, Strings, names::option::*};
 use minijinja::{Environment, UndefinedBehavior, Value};
 use serde::Serialize;
 
 use crate::{
-    options,
+    options::metadata::{Metadata, check_size},
     problem::Problem,
     secret::content::{CA_BUNDLE_KEY, CREDENTIALS, variable_names},
 };
 
+const METADATA_OPTIONS: [&str; 4] = [EXTRA_LABELS, EXTRA_ANNOTATIONS, SECRET_LABELS, SECRET_ANNOTATIONS];
 const MAX_TEMPLATE_BYTES: usize = 16 * 1024;
-const MAX_METADATA_BYTES: usize = 16 * 1024;
 const MAX_LAST_GOOD_BYTES: usize = 64 * 1024;
 const MAX_TEMPLATES: usize = 16;
 const MAX_OUTPUT_BYTES: usize = 256 * 1024;
@@ -24,8 +21,12 @@ const MAX_INSTRUCTIONS: u64 = 20_000;
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Shape {
-    pub labels: Strings,
-    pub annotations: Strings,
+    /// For the Secret.
+    #[serde(flatten)]
+    pub metadata: Metadata,
+    /// The part of that which is for the ConfigMap too.
+    #[serde(skip)]
+    pub common: Metadata,
     /// By Secret key.
     templates: Strings,
     /// The access's own options. A digest of the other fields is stored, so this stays out of it.
@@ -35,8 +36,7 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub fn options_of(access: &Meta) -> Strings {
-        let is_shape =
-            |key: &str| key == SECRET_LABELS || key == SECRET_ANNOTATIONS || key.starts_with(SECRET_TEMPLATE_PREFIX);
+        let is_shape = |key: &str| METADATA_OPTIONS.contains(&key) || key.starts_with(SECRET_TEMPLATE_PREFIX);
         access
             .annotations()
             .filter(|(key, _)| is_shape(key))
@@ -55,10 +55,10 @@ impl Shape {
     pub fn read(class_options: &Strings, requested: &Strings) -> Result<Self, Problem> {
         let mut shape = Self { requested: requested.clone(), ..Self::default() };
         for (key, value) in requested {
-            if key.starts_with(SECRET_TEMPLATE_PREFIX) {
+            if !key.starts_with(SECRET_TEMPLATE_PREFIX) {
+                check_size(key, value)?;
+            } else if value.len() <= MAX_TEMPLATE_BYTES {
                 check_is_plain(key, value)?;
-            } else if value.len() > MAX_METADATA_BYTES {
-                return Err(Problem::invalid(format!("{key} is longer than {MAX_METADATA_BYTES} bytes. Shorten it")));
             }
             shape.add(key, value)?;
         }
@@ -69,16 +69,11 @@ impl Shape {
     }
 
     fn add(&mut self, key: &str, value: &str) -> Result<(), Problem> {
-        let pairs = || match options::pairs(key, value)? {
-            pairs if pairs.keys().any(|name| name.starts_with(names::PREFIX)) => {
-                Err(Problem::invalid(format!("{key} can't set names that start with {}. Remove those", names::PREFIX)))
+        if METADATA_OPTIONS.contains(&key) {
+            self.metadata.add(key, value)?;
+            if key == EXTRA_LABELS || key == EXTRA_ANNOTATIONS {
+                self.common.add(key, value)?;
             }
-            pairs => pairs.iter().try_for_each(|pair| check_metadata(key, pair)).map(|()| pairs),
-        };
-        if key == SECRET_LABELS {
-            self.labels.extend(pairs()?);
-        } else if key == SECRET_ANNOTATIONS {
-            self.annotations.extend(pairs()?);
         } else if let Some(name) = key.strip_prefix(SECRET_TEMPLATE_PREFIX) {
             // The controller reads the credentials back from the Secret.
             if name == CA_BUNDLE_KEY || CREDENTIALS.iter().any(|(_, taken)| *taken == name) {
@@ -93,6 +88,10 @@ impl Shape {
             self.templates.insert(name.to_owned(), value.to_owned());
         }
         Ok(())
+    }
+
+    pub fn has_templates(&self) -> bool {
+        !self.templates.is_empty()
     }
 
     /// Finds the mistakes that don't depend on values, before any key is made.
@@ -124,26 +123,6 @@ impl Shape {
         };
         self.templates.iter().map(|(name, source)| render(name, source)).collect()
     }
-}
-
-/// The API server would refuse the whole Secret, and only after its key was made.
-fn check_metadata(option: &str, (name, value): (&String, &String)) -> Result<(), Problem> {
-    let is_word = |word: &str| {
-        let has_good_ends = word.trim_matches(['-', '_', '.']) == word;
-        word.len() <= 63 && has_good_ends && word.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c))
-    };
-    let (prefix, last) = name.split_once('/').map_or((None, name.as_str()), |(prefix, last)| (Some(prefix), last));
-    let wrong = if last.is_empty() || !is_word(last) || !prefix.is_none_or(is_object_name) {
-        name
-    } else if option == SECRET_LABELS && !is_word(value) {
-        value
-    } else {
-        return Ok(());
-    };
-    Err(Problem::invalid(format!(
-        "{option} has {wrong:?}, which Kubernetes does not accept there. Use up to 63 letters and digits, with dashes, \
-         dots or underscores between them"
-    )))
 }
 
 /// Gives only the error's kind and line, because its detail can quote a key.

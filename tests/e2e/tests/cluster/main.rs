@@ -10,6 +10,7 @@ mod apis;
 mod data;
 mod faults;
 mod main_job;
+mod neighbours;
 mod resilience;
 mod rights;
 mod takeover;

@@ -12,16 +12,22 @@ tests:
       - {series: 'bucketwright_driver_calls_total{driver="good",outcome="retry"}', values: 0+1x120}
       - {series: 'bucketwright_driver_calls_total{driver="good",outcome="conflict"}', values: 0+50x120}
       - {series: 'bucketwright_driver_calls_total{driver="bad",outcome="retry"}', values: 0+0x60 0+5x60}
-      - {series: 'bucketwright_stuck_objects{kind="BucketClaim",reason="ClassMissing"}', values: 0+0x60 2+0x60}
+      - {series: 'bucketwright_stuck_objects{kind="BucketClaim",reason="ClassNotFound",needs="owner"}', values: 0+0x60 2+0x60}
+      - {series: 'bucketwright_stuck_objects{kind="BucketClaim",reason="StoreRefused",needs="admin"}', values: 0+0x60 2+0x60}
+      - {series: 'bucketwright_unserved_objects{kind="BucketClaim",driver="typo"}', values: 0+0x60 1+0x60}
+      - {series: 'bucketwright_overdue_keys{work="rotation"}', values: 0+0x60 1+0x60}
       - {series: bucketwright_orphaned_buckets, values: 0+0x60 1+0x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 55m, exp_samples: []}
-      - expr: count by (alertname, driver) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, driver, reason) (ALERTS{alertstate="firing"})
         eval_time: 115m
         exp_samples:
           - {labels: '{alertname="BucketwrightNoLeader"}', value: 1}
           - {labels: '{alertname="BucketwrightHoldingOff"}', value: 1}
           - {labels: '{alertname="BucketwrightDriverNotReady",driver="bad"}', value: 1}
           - {labels: '{alertname="BucketwrightDriverCallsFailing",driver="bad"}', value: 1}
-          - {labels: '{alertname="BucketwrightObjectsStuck"}', value: 1}
+          - {labels: '{alertname="BucketwrightObjectsStuck",reason="StoreRefused"}', value: 1}
+          - {labels: '{alertname="BucketwrightTenantObjectsStuck",reason="ClassNotFound"}', value: 1}
+          - {labels: '{alertname="BucketwrightDriverNotServed",driver="typo"}', value: 1}
+          - {labels: '{alertname="BucketwrightKeysOverdue"}', value: 1}
           - {labels: '{alertname="BucketwrightOrphanedBuckets"}', value: 1}

@@ -52,7 +52,8 @@ fn needs(query: &str) -> Result<(&str, BTreeSet<String>)> {
     let metric = words.find(|word| word.starts_with("bucketwright_")).context("no metric")?;
     let between = |open, close| query.split(open).skip(1).filter_map(move |rest| Some(rest.split_once(close)?.0));
     let grouped = between("by (", ')').flat_map(|labels| labels.split(", ")).map(|label| format!("{label}=\""));
-    Ok((metric, grouped.chain(between("{", '|').map(|filter| filter.replace("!~", "="))).collect()))
+    let first_value = |filter: &str| filter.split('|').next().map(|first| first.replace("!~", "="));
+    Ok((metric, grouped.chain(between("{", '}').filter_map(first_value)).collect()))
 }
 
 #[tokio::test]
@@ -63,7 +64,20 @@ async fn the_host_exports_what_the_queries_read() -> Result<()> {
     let host = Host::on(&cluster).account("bucketwright").arg("--usage-interval=1s").start().await?;
     chart::use_example_claim(&cluster.namespace("app").await?).await?;
     let stuck = chart::example("claim.yaml")?.replace("Name: read-write", "Name: missing");
-    cluster.namespace("stuck").await?.apply(stuck).await?;
+    let app = cluster.namespace("stuck").await?;
+    app.apply(stuck).await?;
+    // One class needs an admin, and the other names a driver that nobody serves.
+    let driver = app.list("BucketDriver").await?.remove(0)["metadata"]["name"].take();
+    for (name, driver) in [("faulty", driver), ("unserved", json!("nobody"))] {
+        let named =
+            |kind| json!({"apiVersion": "objectstorage.k8s.io/v1alpha1", "kind": kind, "metadata": {"name": name}});
+        let (mut class, mut claim) = (named("BucketClass"), named("BucketClaim"));
+        (class["driverName"], class["deletionPolicy"], class["parameters"]) =
+            (driver, json!("Delete"), json!({"no": "such"}));
+        claim["spec"] = json!({"bucketClassName": name, "protocols": ["S3"]});
+        app.apply(class).await?;
+        app.apply(claim).await?;
+    }
 
     // That metric appears only once there is another controller, which also stops all work. So it goes last.
     let needs_rival = |query: &String| query.contains("bucketwright_holding_off");

@@ -153,6 +153,15 @@ spec:
                 type: array
             type: object
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               bucketName:
                 description: The Bucket that it is bound to.
@@ -174,12 +183,15 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string
                   type: object
                 type: array
+              observedGeneration:
+                format: int64
+                type: integer
             type: object
         type: object
     served: true
@@ -273,6 +285,15 @@ spec:
                 type: array
             type: object
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               bucketID:
                 type: string
@@ -293,12 +314,15 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string
                   type: object
                 type: array
+              observedGeneration:
+                format: int64
+                type: integer
             type: object
         type: object
     served: true
@@ -360,6 +384,15 @@ spec:
                 type: string
             type: object
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               accessGranted:
                 type: boolean
@@ -380,12 +413,15 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string
                   type: object
                 type: array
+              observedGeneration:
+                format: int64
+                type: integer
             type: object
         type: object
     served: true

@@ -193,6 +193,15 @@ spec:
             - message: cannot be changed; make a new object instead
               rule: self == oldSelf
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               boundBucketName:
                 type: string
@@ -211,7 +220,7 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string
@@ -225,6 +234,9 @@ spec:
                   time:
                     type: string
                 type: object
+              observedGeneration:
+                format: int64
+                type: integer
               protocols:
                 items:
                   enum:
@@ -341,6 +353,15 @@ spec:
             - bucketClaimRef
             type: object
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               bucketID:
                 type: string
@@ -364,7 +385,7 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string
@@ -378,6 +399,9 @@ spec:
                   time:
                     type: string
                 type: object
+              observedGeneration:
+                format: int64
+                type: integer
               protocols:
                 items:
                   enum:
@@ -475,6 +499,15 @@ spec:
             - message: cannot be changed; make a new object instead
               rule: self == oldSelf
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               accessedBuckets:
                 items:
@@ -514,7 +547,7 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string
@@ -530,6 +563,9 @@ spec:
                   time:
                     type: string
                 type: object
+              observedGeneration:
+                format: int64
+                type: integer
               parameters:
                 additionalProperties:
                   type: string

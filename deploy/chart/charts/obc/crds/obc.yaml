@@ -58,6 +58,15 @@ spec:
                 type: string
             type: object
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               conditions:
                 items:
@@ -75,12 +84,15 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string
                   type: object
                 type: array
+              observedGeneration:
+                format: int64
+                type: integer
               phase:
                 description: "`Pending`, `Bound` or `Released`."
                 type: string
@@ -191,6 +203,15 @@ spec:
                 type: string
             type: object
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: >-
+                  No controller has reported on it yet. If that lasts, `bucketwright status` says
+                  why
+                reason: NotSeen
+                status: Unknown
+                type: Ready
             properties:
               conditions:
                 items:
@@ -208,12 +229,15 @@ spec:
                       description: The cause, as one CamelCase word.
                       type: string
                     status:
-                      description: "`True` or `False`."
+                      description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
                       type: string
                   type: object
                 type: array
+              observedGeneration:
+                format: int64
+                type: integer
               phase:
                 description: "`Pending`, `Bound` or `Released`."
                 type: string

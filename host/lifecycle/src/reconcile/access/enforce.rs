@@ -139,7 +139,7 @@ async fn confirmed_validity(cx: &Context<'_>, record: &Record) -> Step<Validity>
     Ok(Validity::Valid)
 }
 
-fn validity_of(cx: &Context<'_>, record: &Record, grant: &Grant) -> Result<Validity, Problem> {
+pub(crate) fn validity_of(cx: &Context<'_>, record: &Record, grant: &Grant) -> Result<Validity, Problem> {
     let (api, bucket) = (record.spec.api, bucket_of(cx, record.spec.api, grant)?);
     let claim = claim_of(cx, api, grant, bucket.as_ref());
     let is_closing = |claim: &Item| {

@@ -1,8 +1,9 @@
 //! Issuing, replacing and rotating keys, by the steps that `decide::rotation` gives.
 
 use bucketwright_api::{
+    Api, Kind,
     names::option,
-    record::{AccessRecordSpec, Stage},
+    record::{AccessRecordSpec, Grant, Stage},
 };
 use bucketwright_driver::{Error, ErrorKind, Title};
 
@@ -36,6 +37,7 @@ use crate::{
         },
         bucket::ownership::verify_ownership,
         context::Context,
+        lookup::bucket_of,
     },
     secret::{content::has_key, fallback::Shapes},
     store::calls::Store,
@@ -218,6 +220,7 @@ impl Rotator<'_, '_> {
             }
             Err(failed) => {
                 set_grant_progress(cx, record, Some(GrantProgress::Unsent));
+                spec.grants.iter().for_each(|grant| have_claim_check(cx, spec.api, grant, &failed.error));
                 Err(failed.into())
             }
         }
@@ -280,17 +283,30 @@ pub(crate) async fn read_details(
     item: &Item,
     spec: &mut AccessRecordSpec,
 ) -> Step<()> {
-    let who = cx.requester(item.key.kind(), &spec.access);
+    let (who, api) = (cx.requester(item.key.kind(), &spec.access), spec.api);
     for grant in &mut spec.grants {
         let request = bucket_request(&grant.backend, Title::Marked);
         let look =
             async { verify_ownership(store.get_bucket(&who, &request).await?, &request.name, grant.backend.origin) };
-        let mut details = cx.call(store, item, (Operation::Get, &request.name), look).await?.details;
+        let found = cx.call(store, item, (Operation::Get, &request.name), look).await;
+        let mut details = found.inspect_err(|failed| have_claim_check(cx, api, grant, &failed.error))?.details;
         details.retain(|key, _| key.starts_with(&spec.terms.protocol));
         grant.details = details;
     }
     spec.config_digest = store.config_digest();
     Ok(())
+}
+
+/// The claim is where users are told to look, so what an access's call finds must not wait for its periodic check.
+fn have_claim_check(cx: &Context<'_>, api: Api, grant: &Grant, error: &Error) {
+    if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Conflict)
+        && let Ok(Some(bucket)) = bucket_of(cx, api, grant)
+        && bucket.record.trouble.is_none()
+    {
+        let now = cx.now();
+        cx.remember(&bucket.item, |memory| memory.bucket.next_check = Some(now));
+        cx.shared.cache.wake(grant.claim.key(Kind::Claim(api)));
+    }
 }
 
 /// A digest, so that a record stays small whatever the annotation holds.

@@ -1,6 +1,7 @@
 //! Accesses and their keys.
 
 pub(crate) mod dependants;
+pub(crate) mod due;
 pub(crate) mod enforce;
 pub(crate) mod evidence;
 pub(crate) mod first_grant;

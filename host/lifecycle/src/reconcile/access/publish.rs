@@ -11,16 +11,18 @@ use serde_json::{Value, json};
 
 use crate::{
     adapter,
+    item::Item,
     model::record::Record,
     naming,
+    options::metadata::Metadata,
     problem::{Problem, Step, Stop},
     reconcile::{
         access::dependants::{Dependants, Existing, access_label, is_published, read_dependants},
         context::Context,
     },
     secret::{
-        content::{CA_BUNDLE_KEY, Content},
-        fallback::Shapes,
+        content::{CA_BUNDLE_KEY, CREDENTIALS, Content},
+        fallback::{Shaped, Shapes},
         shape::Shape,
     },
     store::calls::Store,
@@ -45,7 +47,9 @@ pub(crate) fn are_dependants_settled(
     dependants.places.iter().all(|(key, grant)| {
         let content = content_digest(store, &record.spec.grants[*grant], key.kind(), shape);
         cx.get(key).is_some_and(|found| {
-            is_in_place(&found, &record.spec) && has_content(&found, key.kind(), account, &content)
+            is_in_place(&found, &record.spec)
+                && has_content(&found, key.kind(), account, &content)
+                && !lacks_list_of_keys(&found, store, shape)
         })
     })
 }
@@ -91,23 +95,32 @@ pub(crate) async fn write_dependants(
         let (kind, grant) = (key.kind(), &spec.grants[*grant]);
         let content =
             Content { record: spec, grant, credentials, expires_at: account.expires_at, ca_bundle: store.ca_bundle() };
-        let (shape, data) = if kind == Kind::Secret {
-            let last_good = existing.as_ref().and_then(|existing| existing.item.annotation(stored::SHAPE));
-            let shaped = shapes.render(last_good, &content.variables())?;
-            fault = fault.or(shaped.fault);
-            (shaped.shape, secret_data(&content, shaped.data))
+        let last_good = existing.as_ref().and_then(|existing| existing.item.annotation(stored::SHAPE));
+        let Shaped { shape, data, fault: own_fault } = shapes.render(last_good, &content.variables())?;
+        fault = fault.or(own_fault);
+        let data = if kind == Kind::Secret {
+            secret_data(&content, data)
         } else {
-            (Shape::default(), adapter::of(spec.api).config_map_keys(&content))
+            adapter::of(spec.api).config_map_keys(&content)
         };
         let digest = content_digest(store, grant, kind, &shape);
         let keeps_data = existing.as_ref().is_some_and(|existing| has_content(&existing.item, kind, account, &digest));
-        if keeps_data && existing.as_ref().is_some_and(|existing| is_in_place(&existing.item, spec)) {
+        let is_settled =
+            |found: &Existing| is_in_place(&found.item, spec) && !lacks_list_of_keys(&found.item, store, &shape);
+        if keeps_data && existing.as_ref().is_some_and(is_settled) {
             continue;
         }
-        let mut object = json!({"metadata": metadata(spec, &digest)});
+        let mut object = json!({"metadata": metadata(spec, &digest, existing.as_ref())});
+        let extras = if kind == Kind::Secret { &shape.metadata } else { &shape.common };
+        add_extras(&mut object["metadata"], extras, existing.as_ref());
+        let annotations = &mut object["metadata"]["annotations"];
         if kind == Kind::Secret {
-            object["metadata"]["annotations"][stored::ACCOUNT] = account.name.as_str().into();
-            add_extras(&mut object["metadata"], &shape, existing.as_ref());
+            annotations[stored::ACCOUNT] = account.name.as_str().into();
+            annotations[stored::KEYS] = data.keys().map(String::as_str).collect::<Vec<_>>().join(",").into();
+        }
+        let good = shape.last_good_text();
+        if good.is_some() || last_good.is_some() {
+            annotations[stored::SHAPE] = good.into();
         }
         if !keeps_data {
             object["data"] = data_patch(kind, data, existing.as_ref(), spec.generation == 0);
@@ -134,9 +147,18 @@ fn secret_data(content: &Content<'_>, mut from_templates: Strings) -> Strings {
 fn content_digest(store: &Store, grant: &Grant, kind: Kind, shape: &Shape) -> String {
     if kind == Kind::Secret {
         naming::digest(&(&grant.details, store.ca_bundle(), shape))
-    } else {
+    } else if shape.common.is_empty() {
         naming::digest(&grant.details)
+    } else {
+        naming::digest(&(&grant.details, &shape.common))
     }
+}
+
+/// An earlier release did not list the keys that it wrote. Those that can go again must be listed while they are known.
+fn lacks_list_of_keys(found: &Item, store: &Store, shape: &Shape) -> bool {
+    found.key.kind() == Kind::Secret
+        && found.annotation(stored::KEYS).is_none()
+        && (shape.has_templates() || store.ca_bundle().is_some())
 }
 
 fn has_content(dependant: &Meta, kind: Kind, account: &Account, content: &str) -> bool {
@@ -149,29 +171,31 @@ fn is_in_place(dependant: &Meta, spec: &AccessRecordSpec) -> bool {
     dependant.managed && dependant.is_owned_by(&spec.access.uid) && !is_pinned && !dependant.is_deleting()
 }
 
-fn metadata(spec: &AccessRecordSpec, content_digest: &str) -> Value {
+fn metadata(spec: &AccessRecordSpec, content_digest: &str, existing: Option<&Existing>) -> Value {
     let (owner, mut labels) = (spec.api.access(), adapter::of(spec.api).dependant_labels(spec));
     labels[label::MANAGED] = "true".into();
-    json!({
-        "labels": labels,
-        "annotations": {stored::ACCESS: access_label(spec), stored::CONTENT: content_digest},
-        "ownerReferences": [{
+    let mut metadata =
+        json!({"labels": labels, "annotations": {stored::ACCESS: access_label(spec), stored::CONTENT: content_digest}});
+    // A patch replaces the whole list, and others may have added to it.
+    if !existing.is_some_and(|existing| existing.item.is_owned_by(&spec.access.uid)) {
+        metadata["ownerReferences"] = json!([{
             "apiVersion": owner.api_version(),
             "kind": owner.name(),
             "name": spec.access.name,
             "uid": spec.access.uid,
             "controller": true,
             "blockOwnerDeletion": true,
-        }],
-    })
+        }]);
+    }
+    metadata
 }
 
 /// Sets the labels and annotations that are asked for, and removes those that no longer are.
-fn add_extras(metadata: &mut Value, shape: &Shape, existing: Option<&Existing>) {
+fn add_extras(metadata: &mut Value, wanted: &Metadata, existing: Option<&Existing>) {
     let before = existing.and_then(|existing| existing.item.annotation(stored::EXTRAS));
     let old: Extras = before.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     for (field, old, new) in
-        [("labels", old.labels, &shape.labels), ("annotations", old.annotations, &shape.annotations)]
+        [("labels", old.labels, &wanted.labels), ("annotations", old.annotations, &wanted.annotations)]
     {
         let Some(map) = metadata[field].as_object_mut() else { continue };
         for key in old {
@@ -180,28 +204,31 @@ fn add_extras(metadata: &mut Value, shape: &Shape, existing: Option<&Existing>) 
         map.extend(new.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
     }
     let new = Extras {
-        labels: shape.labels.keys().cloned().collect(),
-        annotations: shape.annotations.keys().cloned().collect(),
+        labels: wanted.labels.keys().cloned().collect(),
+        annotations: wanted.annotations.keys().cloned().collect(),
     };
     if new != Extras::default() {
         metadata["annotations"][stored::EXTRAS] = json!(new).to_string().into();
     } else if before.is_some() {
         metadata["annotations"][stored::EXTRAS] = Value::Null;
     }
-    let last_good = shape.last_good_text();
-    if last_good.is_some() || existing.is_some_and(|existing| existing.item.annotation(stored::SHAPE).is_some()) {
-        metadata["annotations"][stored::SHAPE] = last_good.into();
-    }
 }
 
-/// Replaces the data. What upstream wrote is only added to at a takeover, so that applications see no change.
+/// Replaces the keys that we wrote. What upstream wrote is only added to at a takeover, so that applications see no change.
 fn data_patch(kind: Kind, mut data: Strings, existing: Option<&Existing>, is_inherited: bool) -> Value {
     let mut patch = serde_json::Map::new();
     match existing {
         Some(existing) if is_inherited && existing.is_unmarked() => {
             data.retain(|key, _| !existing.data.contains_key(key))
         }
-        Some(existing) => patch.extend(existing.data.keys().map(|key| (key.clone(), Value::Null))),
+        Some(existing) => {
+            let is_ours = |key: &str| match existing.item.annotation(stored::KEYS) {
+                Some(written) => written.split(',').any(|listed| listed == key),
+                // Part of an old credential would spoil the new one.
+                None => CREDENTIALS.iter().any(|(_, name)| *name == key),
+            };
+            patch.extend(existing.data.keys().filter(|key| is_ours(key)).map(|key| (key.clone(), Value::Null)));
+        }
         None => {}
     }
     let encode = |value: String| if kind == Kind::Secret { BASE64_STANDARD.encode(value) } else { value };

@@ -16,6 +16,7 @@ use crate::{
     reconcile::{
         access::{
             dependants::{Dependants, is_published},
+            due::note_due_work,
             enforce::{enforce, lock_record, revoked},
             first_grant::{grant_first, is_superseded},
             keys::sync_keys,
@@ -66,6 +67,9 @@ pub(crate) async fn sync_access(cx: &Context<'_>, item: &mut Item, api: Api, may
         && let Err(stop) = save_first_as_published(cx, item).await
     {
         return (Phase::Ready, Err(stop));
+    }
+    if result.is_err() {
+        note_due_work(cx, item);
     }
     (if is_granted { Phase::Ready } else { Phase::Pending }, result)
 }

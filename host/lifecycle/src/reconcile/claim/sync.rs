@@ -26,7 +26,7 @@ use crate::{
         },
         context::Context,
         lookup::{bound_bucket, present_options},
-        report::{is_ready, report},
+        report::{extra_metadata, is_ready, report},
         waiting::await_revocations,
     },
 };
@@ -107,8 +107,13 @@ async fn sync_claim(
     report_bucket(cx, &mut locked, phase, &result).await?;
     progress.phase = phase;
     let bucket = progress.bucket.insert(locked.unlock());
-    let result = result.and_then(|()| Ok(check_bound_claim(item, claim, bucket)?));
-    accesses.sync(cx, item, bucket, &mut progress.phase).await.and(result)
+    let result =
+        result.and_then(|()| Ok(check_bound_claim(item, claim, bucket).and(extra_metadata(cx, item).map(drop))?));
+    match accesses.sync(cx, item, bucket, &mut progress.phase).await {
+        // An access only points to the claim's account of such trouble, and here they are one object.
+        Err(stop) if stop.is(Reason::BucketNotOurs) || stop.is(Reason::BucketMissing) => result.and(Err(stop)),
+        synced => synced.and(result),
+    }
 }
 
 /// A setting whose key is misspelt looks like one that was removed, so none is changed while a key is unknown.

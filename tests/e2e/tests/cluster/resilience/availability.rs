@@ -159,16 +159,24 @@ async fn a_leader_that_cannot_renew_stops_before_the_standby_starts(flavour: Fla
         if call.is_write() && call.path.contains("/leases/") { Answer::never().await } else { call.pass().await }
     });
 
-    assert!(!world.host.process().wait().await?.success());
     world.wait_logged(&["lost the Lease"]).await?;
-    // By its last words, since this test may have been slow to notice.
-    let ended = Timestamp::try_from(std::fs::metadata(world.host.process().log_path())?.modified()?)?;
+    // By its own words, since this test may have been slow to notice.
+    let log = world.host.log();
+    let line = log.lines().find(|line| line.contains("lost the Lease"));
+    let ended: Timestamp = line.and_then(|line| line.split(' ').next()).unwrap_or_default().parse()?;
     let last = pair.lease().await?;
     world.store_proxy.heal();
     let taken: Timestamp = text(&pair.wait_takeover().await?["acquireTime"]).parse()?;
     println!("the leader had ended {:#} before the standby began", ended.duration_until(taken));
     assert!(ended < taken, "the leader ran until {ended}, and the Lease was {last}");
-    world.wait_keys("books").await?.check().await
+    world.wait_keys("books").await?.check().await?;
+
+    // The same process is a standby now, and leads again when its turn comes.
+    assert_eq!(world.host.metric(LEADER, &[]).await?, 0.0);
+    world.api_proxy().heal();
+    pair.standby.terminate().await?;
+    world.remove("books").await?;
+    world.wait_nothing_left().await
 }
 
 scenario!(a_frozen_leader_does_not_finish_its_call_when_it_wakes: cosi_v1);
@@ -191,7 +199,7 @@ async fn a_frozen_leader_does_not_finish_its_call_when_it_wakes(flavour: Flavour
     let api_writes = || world.api_proxy().calls().iter().filter(is_work).count();
     let before = (world.count_store_writes(), api_writes());
     leader.signal(Signal::CONT)?;
-    assert!(!leader.wait().await?.success());
+    world.wait_logged(&["lost the Lease"]).await?;
     assert_eq!((world.count_store_writes(), api_writes()), before, "writes to the store and the API server");
     keys.check().await
 }

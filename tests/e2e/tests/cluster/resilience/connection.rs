@@ -1,6 +1,7 @@
 //! The way to the API server is cut, stalled or throttled.
 
 use std::{
+    fs,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -11,14 +12,15 @@ use std::{
 use anyhow::bail;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use rig::Answer;
+use rig::{Answer, Ca, Host, HostBuilder};
 
+use super::wait_metric;
 use crate::harness::*;
 
 /// Waits until the endpoint answers 503.
-async fn wait_failing(world: &World, path: &str) -> Result<()> {
+async fn wait_failing(host: &Host, path: &str) -> Result<()> {
     eventually(&format!("{path} to fail"), || async {
-        match world.host.get(path).await {
+        match host.get(path).await {
             Err(error) if format!("{error:#}").contains("503") => Ok(()),
             other => bail!("{other:?}"),
         }
@@ -47,7 +49,7 @@ async fn work_resumes_after_connections_are_cut(flavour: Flavour) -> Result<()> 
     check_work_resumes(&world, async || {
         world.api_proxy().script(|_| async { Answer::hang_up() });
         world.api_proxy().cut();
-        wait_failing(&world, "/readyz").await?;
+        wait_failing(&world.host, "/readyz").await?;
         world.host.get("/healthz").await?;
         world.api_proxy().heal();
         Ok(())
@@ -65,22 +67,58 @@ async fn work_resumes_when_open_connections_go_silent_for_good(flavour: Flavour)
     .await
 }
 
-scenario!(a_lasting_stall_fails_readiness_and_then_liveness: cosi_v1);
-async fn a_lasting_stall_fails_readiness_and_then_liveness(flavour: Flavour) -> Result<()> {
-    let world = World::on(flavour).host(|host| host.arg("--unready-after=0s").arg("--unhealthy-after=5s"));
-    let world = world.api_proxy().start().await?;
+/// The probes fail as soon as they have any cause.
+fn strict(host: HostBuilder<'_>) -> HostBuilder<'_> {
+    host.arg("--unready-after=0s").arg("--unhealthy-after=0s")
+}
+
+scenario!(a_lasting_stall_costs_the_lease_and_readiness_but_no_restart: cosi_v1);
+async fn a_lasting_stall_costs_the_lease_and_readiness_but_no_restart(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).host(|host| strict(host).leader_elect()).api_proxy().start().await?;
     check_work_resumes(&world, async || {
-        let began = Instant::now();
         world.api_proxy().stall();
-        wait_failing(&world, "/readyz").await?;
-        println!("/readyz failed after {:.0?}", began.elapsed());
+        wait_failing(&world.host, "/readyz").await?;
+        wait_metric(&world.host, "bucketwright_leader", &[], 0.0).await?;
         world.host.get("/healthz").await?;
-        wait_failing(&world, "/healthz").await?;
-        println!("/healthz failed after {:.0?}", began.elapsed());
         world.api_proxy().heal();
         Ok(())
     })
     .await
+}
+
+scenario!(a_start_waits_for_the_api_server: cosi_v1);
+async fn a_start_waits_for_the_api_server(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).host(strict).api_proxy().start().await?;
+    check_work_resumes(&world, async || {
+        world.api_proxy().script(|_| async { Answer::hang_up() });
+        world.host.respawn()?;
+        world.wait_logged(&["waiting for the API server"]).await?;
+        // As one does that has not yet read the roles.
+        world.api_proxy().script(|_| async { Answer::refuse(403) });
+        world.wait_logged(&["waiting for the API server", "may get that namespace"]).await?;
+        wait_failing(&world.host, "/readyz").await?;
+        world.host.get("/healthz").await?;
+        world.api_proxy().heal();
+        Ok(())
+    })
+    .await
+}
+
+scenario!(liveness_fails_over_what_a_restart_reads_again: cosi_v1);
+async fn liveness_fails_over_what_a_restart_reads_again(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).host(strict).api_proxy().start().await?;
+    world.api_proxy().script(|_| async { Answer::refuse(401) });
+    world.api_proxy().cut();
+    wait_failing(&world.host, "/healthz").await?;
+
+    let folder = rig::scratch()?;
+    let (ca, file) = (folder.path().join("ca.crt"), folder.path().join("kubeconfig"));
+    let mut kubeconfig: Value = serde_json::from_slice(&fs::read(world.plane.kubeconfig())?)?;
+    kubeconfig["clusters"][0]["cluster"]["certificate-authority"] = json!(ca);
+    fs::write(&ca, Ca::generate()?.pem())?;
+    fs::write(&file, kubeconfig.to_string())?;
+    let host = strict(Host::on(&world.plane)).namespace(&world.system.name).env("KUBECONFIG", &file.to_string_lossy());
+    wait_failing(&host.spawn().await?, "/healthz").await
 }
 
 /// As API Priority and Fairness answers.

@@ -36,7 +36,7 @@ impl World {
         Keys { s3: self.admin(), ..keys.clone() }.check_data().await
     }
 
-    async fn bucket_object_of(&self, claim: &str) -> Result<String> {
+    pub async fn bucket_object_of(&self, claim: &str) -> Result<String> {
         Ok(text(&self.bucket_of(claim).await?["metadata"]["name"]).to_owned())
     }
 
@@ -64,7 +64,7 @@ impl World {
     }
 }
 
-async fn wait_metric(host: &rig::Host, name: &str, labels: &[(&str, &str)], wanted: f64) -> Result<()> {
+pub async fn wait_metric(host: &rig::Host, name: &str, labels: &[(&str, &str)], wanted: f64) -> Result<()> {
     eventually(&format!("{name} to be {wanted}"), || async {
         let value = host.metric(name, labels).await?;
         ensure!(value == wanted, "it is {value}");

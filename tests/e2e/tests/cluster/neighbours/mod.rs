@@ -1,0 +1,9 @@
+//! Living beside other tenants, other people's webhooks, and the tools that watch our status.
+
+mod events;
+mod fairness;
+mod gitops;
+mod secrets;
+mod signals;
+
+use crate::{features::ours, harness::*};

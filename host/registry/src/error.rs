@@ -1,6 +1,8 @@
+use std::time::Duration;
+
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 
-use crate::MAX_SIZE;
+use crate::{MAX_SIZE, headers::retry_after};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -11,7 +13,7 @@ pub enum Error {
     Login(String),
     #[error("the registry's CA bundle holds no PEM certificate")]
     CaBundle,
-    #[error("a signing key is not an ECDSA or RSA public key in PEM form, such as cosign.pub")]
+    #[error("a signing key is not an ECDSA (P-256, P-384, P-521) or RSA public key in PEM form, such as cosign.pub")]
     PublicKey,
     #[error("the registry cannot be reached: {0}")]
     Unreachable(String),
@@ -33,6 +35,10 @@ pub enum Error {
     Unsigned(String),
     #[error("no signature on {0} was made for that digest by one of the signing keys")]
     BadSignature(String),
+    #[error("the registry is throttling requests (HTTP status 429); wait, or sign in for a higher limit")]
+    Throttled { retry_after: Option<Duration> },
+    #[error("the registry is unavailable (HTTP status {status}); try again later")]
+    Unavailable { status: u16, retry_after: Option<Duration> },
 }
 
 impl Error {
@@ -43,7 +49,8 @@ impl Error {
             Self::Unreachable(_) => "RegistryUnreachable",
             Self::Denied => "RegistryDenied",
             Self::NotFound => "ImageNotFound",
-            Self::BadResponse(_) => "RegistryFailed",
+            Self::Throttled { .. } => "RegistryThrottled",
+            Self::BadResponse(_) | Self::Unavailable { .. } => "RegistryFailed",
             Self::DigestMismatch(_) => "DigestMismatch",
             Self::TooLarge { .. } => "ImageTooLarge",
             Self::Layout(_) | Self::NotAComponent => "InvalidImage",
@@ -52,13 +59,28 @@ impl Error {
         }
     }
 
+    /// How long the registry asked to be left alone, up to an hour.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Throttled { retry_after } | Self::Unavailable { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+
     pub(crate) const IMAGE_TOO_LARGE: Self = Self::TooLarge { what: "image", limit: MAX_SIZE };
 
     /// The body is left out: it may be a page of HTML, or an echo of our credentials.
-    pub(crate) fn status(code: u16) -> Self {
+    pub(crate) fn of(response: &reqwest::Response) -> Self {
+        Self::status(response.status().as_u16(), retry_after(response.headers()))
+    }
+
+    fn status(code: u16, retry_after: Option<Duration>) -> Self {
         match code {
             401 | 403 => Self::Denied,
             404 => Self::NotFound,
+            429 => Self::Throttled { retry_after },
+            // 501 says that the registry lacks something, and waiting won't change that.
+            500 | 502..=599 => Self::Unavailable { status: code, retry_after },
             _ => Self::BadResponse(format!("HTTP status {code}")),
         }
     }
@@ -67,7 +89,9 @@ impl Error {
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
         let hint = match &cause {
             cause if cause.contains("InvalidContentType") => "; if it has no TLS, ask for plain HTTP",
-            cause if cause.contains("UnknownIssuer") => "; give its CA bundle",
+            cause if bucketwright_tls::is_untrusted(cause) => {
+                "; give its CA bundle, or its own certificate if that is self-signed"
+            }
             _ => "",
         };
         Self::Unreachable(format!("{}{hint}", excerpt(&cause)))
@@ -80,13 +104,14 @@ impl From<reqwest::Error> for Error {
     }
 }
 
+/// For callers that use `oci_client` themselves.
 impl From<OciDistributionError> for Error {
     fn from(error: OciDistributionError) -> Self {
         use OciDistributionError as Oci;
         match error {
             Oci::RequestError(error) => error.into(),
             Oci::AuthenticationFailure(_) | Oci::UnauthorizedError { .. } => Self::Denied,
-            Oci::ServerError { code, .. } => Self::status(code),
+            Oci::ServerError { code, .. } => Self::status(code, None),
             Oci::RegistryTokenDecodeError(_) => Self::BadResponse("a token that cannot be read".to_owned()),
             Oci::RegistryError { envelope, .. } => match envelope.errors.first().map(|error| &error.code) {
                 Some(OciErrorCode::Denied | OciErrorCode::Unauthorized) => Self::Denied,

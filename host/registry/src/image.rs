@@ -1,27 +1,26 @@
 //! Talking to a registry about one image.
 
-use std::time::Duration;
-
-use futures::StreamExt;
 use oci_client::{
-    Client, Reference, RegistryOperation,
-    client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
+    Reference,
     manifest::{
         IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
         OciDescriptor, OciManifest,
     },
-    secrets::RegistryAuth,
 };
-use reqwest::header::ACCEPT;
+use reqwest::{Client, Method, Response, header::ACCEPT};
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
+use url::Url;
 
-use crate::{Error, Login, error::excerpt};
+use crate::{
+    Error, Login,
+    error::excerpt,
+    headers::next_page,
+    session::{Session, read},
+};
 
 /// The least that the distribution specification asks a registry to take.
 const MAX_MANIFEST: usize = 4 << 20;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How to reach a registry. The usual proxy variables apply too.
 #[derive(Clone, Default)]
@@ -37,14 +36,6 @@ pub struct Image {
     pub(crate) reference: Reference,
     access: Access,
     session: OnceCell<Session>,
-}
-
-struct Session {
-    client: Client,
-    /// For manifests, which `client` would read whole however large they are.
-    http: reqwest::Client,
-    auth: RegistryAuth,
-    token: Option<String>,
 }
 
 impl Image {
@@ -65,7 +56,19 @@ impl Image {
         if let Some(digest) = self.reference.digest() {
             return Ok(digest.to_owned());
         }
-        let body = self.document(&format!("manifests/{}", self.reference.tag().unwrap_or("latest"))).await?;
+        let path = format!("manifests/{}", self.reference.tag().unwrap_or("latest"));
+        // Docker Hub counts a GET as a pull, and not a HEAD.
+        match self.ask(Method::HEAD, &self.url(&path).await?).await {
+            Ok(response) => {
+                let named = response.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
+                if let Some(digest) = named.filter(|digest| check_form(digest).is_ok()) {
+                    return Ok(digest.to_owned());
+                }
+            }
+            Err(Error::BadResponse(_)) => {}
+            Err(error) => return Err(error),
+        }
+        let body = self.document(&path).await?;
         parse_manifest(&body)?;
         Ok(digest_of(&body))
     }
@@ -88,109 +91,60 @@ impl Image {
         }
     }
 
+    /// One page of an index, and where the next is.
+    pub(crate) async fn page(&self, url: &Url) -> Result<(OciManifest, Option<Url>), Error> {
+        let response = self.ask(Method::GET, url).await?;
+        let next = next_page(response.headers()).map(|link| response.url().join(link)).transpose();
+        let next = next.map_err(|_| Error::BadResponse("a link that is no URL".to_owned()))?;
+        Ok((parse_manifest(&read(response, "manifest", MAX_MANIFEST).await?)?, next))
+    }
+
     /// Reads no more than the size that the manifest gives, which the caller has checked.
     pub(crate) async fn blob(&self, blob: &OciDescriptor, progress: impl Fn(u64)) -> Result<Vec<u8>, Error> {
         check_form(&blob.digest).map_err(Error::BadResponse)?;
         let mismatch = || Error::DigestMismatch(blob.digest.clone());
         // By digest alone: a descriptor's `urls` could point anywhere.
-        let mut chunks = self.session().await?.client.pull_blob_stream(&self.reference, blob.digest.as_str()).await?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = chunks.next().await {
-            // The stream's last item is an error if the digest is wrong.
-            let chunk = chunk.map_err(|error| match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-                Some(transport) => Error::transport(transport as &reqwest::Error),
-                None => mismatch(),
-            })?;
+        let url = self.url(&format!("blobs/{}", blob.digest)).await?;
+        let (mut response, mut bytes) = (self.session().await?.send(&url, Client::get).await?, Vec::new());
+        while let Some(chunk) = response.chunk().await? {
             if bytes.len() + chunk.len() > size_of(blob) {
                 return Err(mismatch());
             }
             bytes.extend_from_slice(&chunk);
             progress(bytes.len() as u64);
         }
-        Ok(bytes)
+        // Hashing megabytes would hold up the caller's other tasks.
+        let hashed = tokio::task::spawn_blocking(move || (digest_of(&bytes), bytes)).await;
+        let (digest, bytes) = hashed.map_err(|error| Error::transport(&error))?;
+        if digest == blob.digest { Ok(bytes) } else { Err(mismatch()) }
     }
 
-    pub(crate) async fn client_for_push(&self) -> Result<&Client, Error> {
-        let session = self.session.get_or_try_init(|| self.connect(RegistryOperation::Push)).await?;
-        Ok(&session.client)
+    /// `path` is in the repository.
+    pub(crate) async fn url(&self, path: &str) -> Result<Url, Error> {
+        Ok(self.session().await?.url(path))
+    }
+
+    pub(crate) async fn session_for_push(&self) -> Result<Session, Error> {
+        Session::open(&self.access, &self.reference, "pull,push").await
     }
 
     async fn document(&self, path: &str) -> Result<Vec<u8>, Error> {
-        let session = self.session().await?;
-        let scheme = if self.access.plain_http { "http" } else { "https" };
-        let url = format!("{scheme}://{}/v2/{}/{path}", self.reference.resolve_registry(), self.reference.repository());
+        read(self.ask(Method::GET, &self.url(path).await?).await?, "manifest", MAX_MANIFEST).await
+    }
+
+    async fn ask(&self, method: Method, url: &Url) -> Result<Response, Error> {
         let types = [
             OCI_IMAGE_MEDIA_TYPE,
             OCI_IMAGE_INDEX_MEDIA_TYPE,
             IMAGE_MANIFEST_MEDIA_TYPE,
             IMAGE_MANIFEST_LIST_MEDIA_TYPE,
         ];
-        let request = session.http.get(url).header(ACCEPT, types.join(", "));
-        let request = match (&session.token, &session.auth) {
-            (Some(token), _) => request.bearer_auth(token),
-            (None, RegistryAuth::Basic(username, password)) => request.basic_auth(username, Some(password)),
-            (None, _) => request,
-        };
-        let mut response = request.send().await?;
-        if !response.status().is_success() {
-            return Err(Error::status(response.status().as_u16()));
-        }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            if body.len() + chunk.len() > MAX_MANIFEST {
-                return Err(Error::TooLarge { what: "manifest", limit: MAX_MANIFEST });
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(body)
+        let request = |http: &Client, url| http.request(method.clone(), url).header(ACCEPT, types.join(", "));
+        self.session().await?.send(url, request).await
     }
 
     async fn session(&self) -> Result<&Session, Error> {
-        self.session.get_or_try_init(|| self.connect(RegistryOperation::Pull)).await
-    }
-
-    async fn connect(&self, operation: RegistryOperation) -> Result<Session, Error> {
-        let (access, image) = (self.access.clone(), self.reference.clone());
-        let session = tokio::task::spawn_blocking(move || Session::new(&access, &image));
-        let session = session.await.map_err(|error| Error::transport(&error))??;
-        let token = session.client.auth(&self.reference, &session.auth, operation).await?;
-        // The client would panic on such a token.
-        if token.as_ref().is_some_and(|token| token.contains(char::is_control)) {
-            return Err(Error::BadResponse("a token that is not text".to_owned()));
-        }
-        Ok(Session { token, ..session })
-    }
-}
-
-impl Session {
-    /// Reads the system's certificates from disk.
-    fn new(access: &Access, image: &Reference) -> Result<Self, Error> {
-        let blocks = pem::parse_many(access.ca_bundle.as_deref().unwrap_or_default()).unwrap_or_default();
-        let roots = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE");
-        let roots: Vec<_> = roots
-            .map(|block| Certificate { encoding: CertificateEncoding::Der, data: block.into_contents() })
-            .collect();
-        if roots.is_empty() && access.ca_bundle.is_some() {
-            return Err(Error::CaBundle);
-        }
-        let user_agent = concat!("bucketwright/", env!("CARGO_PKG_VERSION"));
-        let http = reqwest::Client::builder()
-            .tls_certs_merge(roots.iter().map(TryInto::try_into).collect::<Result<Vec<_>, _>>()?)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
-            .user_agent(user_agent)
-            .build()?;
-        let client = Client::try_from(ClientConfig {
-            protocol: if access.plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
-            extra_root_certificates: roots,
-            connect_timeout: Some(CONNECT_TIMEOUT),
-            read_timeout: Some(READ_TIMEOUT),
-            // Every registry takes a blob in one piece, and some take it no other way.
-            use_monolithic_push: true,
-            user_agent,
-            ..ClientConfig::default()
-        })?;
-        Ok(Self { client, http, auth: access.login.resolve(image)?, token: None })
+        self.session.get_or_try_init(|| Session::open(&self.access, &self.reference, "pull")).await
     }
 }
 

@@ -4,10 +4,12 @@
 //! so what is pulled is what was verified.
 
 mod error;
+mod headers;
 mod image;
 mod login;
 mod pull;
 mod push;
+mod session;
 mod signature;
 
 pub use error::Error;

@@ -2,10 +2,11 @@
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use oci_client::{
-    annotations::ORG_OPENCONTAINERS_IMAGE_TITLE, errors::OciDistributionError, manifest::OCI_IMAGE_MEDIA_TYPE,
+use oci_client::{annotations::ORG_OPENCONTAINERS_IMAGE_TITLE, manifest::OCI_IMAGE_MEDIA_TYPE};
+use reqwest::{
+    Body, Client,
+    header::{CONTENT_LENGTH, CONTENT_TYPE},
 };
-use reqwest::header::HeaderValue;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use wasmparser::{Parser, Payload};
@@ -14,9 +15,11 @@ use crate::{
     Error, Image, MAX_SIZE, Progress,
     image::digest_of,
     pull::{WASM_LAYER, unzip},
+    session::{Session, location},
 };
 
 const WASM_CONFIG: &str = "application/vnd.wasm.config.v0+json";
+const CHUNK: usize = 1 << 16;
 
 impl Image {
     /// Uploads a component, raw or gzipped, and gives the manifest's digest. That depends on the component alone.
@@ -48,35 +51,41 @@ impl Image {
         })
         .to_string();
 
-        let client = self.client_for_push().await?;
-        // The body must own all that it uses, so progress comes back by a channel.
-        let (sent, mut offsets) = mpsc::unbounded_channel();
-        let chunks = stream::iter((0..wasm.len()).step_by(1 << 16)).map(move |start| {
-            let _ = sent.send(start as u64);
-            Ok(wasm.slice(start..wasm.len().min(start + (1 << 16))))
-        });
-        let upload = client.push_blob_stream(&self.reference, chunks, &wasm_digest, Some(total));
-        tokio::pin!(upload);
-        loop {
-            tokio::select! {
-                biased;
-                Some(offset) = offsets.recv() => progress(offset, total),
-                uploaded = &mut upload => break stored(uploaded)?,
-            }
-        }
-        progress(total, total);
-        stored(client.push_blob(&self.reference, config, &config_digest).await)?;
-        let digest = digest_of(manifest.as_bytes());
-        client.push_manifest_raw(&self.reference, manifest, HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE)).await?;
-        Ok(digest)
+        let session = self.session_for_push().await?;
+        upload(&session, wasm, &wasm_digest, progress).await?;
+        upload(&session, config.into(), &config_digest, &|_, _| ()).await?;
+        let url = session.url(&format!("manifests/{}", self.reference.tag().unwrap_or("latest")));
+        let put = |http: &Client, url| http.put(url).header(CONTENT_TYPE, OCI_IMAGE_MEDIA_TYPE).body(manifest.clone());
+        session.send(&url, put).await?;
+        Ok(digest_of(manifest.as_bytes()))
     }
 }
 
-/// Some registries do not say where they put a blob. If it is not there, they refuse the manifest.
-fn stored(upload: Result<String, OciDistributionError>) -> Result<(), Error> {
-    match upload {
-        Ok(_) | Err(OciDistributionError::RegistryNoLocationError) => Ok(()),
-        Err(error) => Err(error.into()),
+/// In one request: every registry takes a blob that way, and some take it no other way.
+async fn upload(session: &Session, blob: Bytes, digest: &str, progress: Progress<'_>) -> Result<(), Error> {
+    let begin = |http: &Client, url| http.post(url).header(CONTENT_LENGTH, 0);
+    let url = location(&session.send(&session.url("blobs/uploads/"), begin).await?);
+    let mut url = url.ok_or_else(|| Error::BadResponse("no place to upload to".to_owned()))?;
+    url.query_pairs_mut().append_pair("digest", digest);
+
+    // The body must own all that it uses, so progress comes back by a channel.
+    let ((sent, mut offsets), total) = (mpsc::unbounded_channel(), blob.len() as u64);
+    let put = |http: &Client, url| {
+        let (blob, sent) = (blob.clone(), sent.clone());
+        let chunks = stream::iter((0..blob.len()).step_by(CHUNK)).map(move |start| {
+            let _ = sent.send(start as u64);
+            Ok::<_, Error>(blob.slice(start..blob.len().min(start + CHUNK)))
+        });
+        let request = http.put(url).header(CONTENT_TYPE, "application/octet-stream").header(CONTENT_LENGTH, total);
+        request.body(Body::wrap_stream(chunks))
+    };
+    let mut upload = std::pin::pin!(session.send(&url, put));
+    loop {
+        tokio::select! {
+            biased;
+            Some(offset) = offsets.recv() => progress(offset, total),
+            uploaded = &mut upload => return uploaded.map(|_| progress(total, total)),
+        }
     }
 }
 

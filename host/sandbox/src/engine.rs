@@ -5,7 +5,6 @@ use std::{
     io::Read,
     path::Path,
     sync::{Arc, Weak},
-    time::Instant,
 };
 
 use flate2::read::MultiGzDecoder;
@@ -14,7 +13,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, Linker};
 
 use crate::{
-    LoadError, MAX_MODULE_SIZE, Module, disk_cache::DiskCache, guest::Guest, module::Compiled, redact::printable,
+    LoadError, MAX_MODULE_SIZE, Module, compiler::Compiler, disk_cache::DiskCache, guest::Guest, module::Compiled,
     scheduler::Ticker,
 };
 
@@ -26,6 +25,7 @@ struct Shared {
     engine: wasmtime::Engine,
     linker: Linker<Guest>,
     ticker: Arc<Ticker>,
+    compiler: Compiler,
     disk: Option<DiskCache>,
     /// By digest. A slot is locked while it compiles, so that others wait for that result.
     slots: Mutex<HashMap<String, Arc<Slot>>>,
@@ -35,7 +35,18 @@ type Slot = Mutex<Weak<Compiled>>;
 
 impl Engine {
     /// With a `cache_dir`, compiled code is kept in its folder `modules`. One that cannot be used costs only a warning.
+    ///
+    /// The compiler uses four threads at most, however many cores there are.
     pub fn new(cache_dir: Option<&Path>) -> Result<Self, LoadError> {
+        Self::with(Compiler::bounded(), cache_dir)
+    }
+
+    /// Like [`new`](Self::new), for when someone is waiting and memory is not scarce.
+    pub fn on_every_core(cache_dir: Option<&Path>) -> Result<Self, LoadError> {
+        Self::with(Compiler::on_every_core(), cache_dir)
+    }
+
+    fn with(compiler: Compiler, cache_dir: Option<&Path>) -> Result<Self, LoadError> {
         let engine = wasmtime::Engine::new(&config()).map_err(LoadError::runtime)?;
         let disk = cache_dir.and_then(|dir| {
             DiskCache::open(&engine, dir)
@@ -48,6 +59,7 @@ impl Engine {
             linker: Guest::linker(&engine).map_err(LoadError::runtime)?,
             ticker: Arc::new(Ticker::start(&engine).map_err(LoadError::runtime)?),
             slots: Mutex::default(),
+            compiler,
             disk,
             engine,
         })))
@@ -56,7 +68,8 @@ impl Engine {
     /// Compiles a component, raw or gzipped, unless it is in memory or on disk already. None of its code runs.
     pub async fn compile(&self, bytes: Vec<u8>) -> Result<Module, LoadError> {
         let (shared, span) = (self.0.clone(), tracing::Span::current());
-        let compile = move || span.in_scope(|| shared.module(&unpack(bytes)?));
+        let (caller, _waiting) = tokio::sync::oneshot::channel::<()>();
+        let compile = move || span.in_scope(|| shared.module(&unpack(bytes)?, || !caller.is_closed()));
         tokio::task::spawn_blocking(compile).await.map_err(LoadError::runtime)?
     }
 
@@ -81,7 +94,7 @@ impl Engine {
 }
 
 impl Shared {
-    fn module(&self, wasm: &[u8]) -> Result<Module, LoadError> {
+    fn module(&self, wasm: &[u8], is_wanted: impl Fn() -> bool) -> Result<Module, LoadError> {
         let digest = format!("sha256:{}", hex::encode(Sha256::digest(wasm)));
         let slot = {
             let mut slots = self.slots.lock();
@@ -92,26 +105,31 @@ impl Shared {
         if let Some(compiled) = slot.upgrade() {
             return Ok(Module(compiled));
         }
-        let component = self.component(&digest, wasm)?;
+        let component = self.component(&digest, wasm, is_wanted)?;
         let compiled = Arc::new(Compiled::link(&self.linker, &component, self.ticker.clone(), digest, wasm.len())?);
         *slot = Arc::downgrade(&compiled);
         Ok(Module(compiled))
     }
 
-    fn component(&self, digest: &str, wasm: &[u8]) -> Result<Component, LoadError> {
+    fn component(&self, digest: &str, wasm: &[u8], is_wanted: impl Fn() -> bool) -> Result<Component, LoadError> {
         if let Some(component) = self.disk.as_ref().and_then(|disk| disk.load_code(digest).ok()) {
             return Ok(component);
+        }
+        let turn = self.compiler.turn(wasm.len());
+        // A compile cannot be stopped, and one that an edit has overtaken would hold up its successor.
+        if !is_wanted() {
+            return Err(LoadError::runtime("the module is no longer wanted"));
         }
         if let Some(disk) = &self.disk {
             // An engine keeps its compiler's scratch memory for as long as it lives, so this one lives briefly.
             let compiler = wasmtime::Engine::new(&config()).map_err(LoadError::runtime)?;
-            let code = compile(digest, move || compiler.precompile_component(wasm))?;
+            let code = turn.compile(digest, move || compiler.precompile_component(wasm))?;
             match disk.store_code(digest, &code).and_then(|()| disk.load_code(digest)) {
                 Ok(component) => return Ok(component),
                 Err(error) => tracing::warn!(digest, error = format!("{error:#}"), "could not cache a compiled driver"),
             }
         }
-        compile(digest, || Component::from_binary(&self.engine, wasm))
+        turn.compile(digest, || Component::from_binary(&self.engine, wasm))
     }
 }
 
@@ -119,15 +137,6 @@ fn config() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
     config
-}
-
-fn compile<T: Send>(digest: &str, work: impl FnOnce() -> wasmtime::Result<T> + Send) -> Result<T, LoadError> {
-    let started = Instant::now();
-    // In a shared pool, a large driver would make a small one wait. These threads also end with the work.
-    let threads = rayon::ThreadPoolBuilder::new().build().map_err(LoadError::runtime)?;
-    let compiled = threads.install(work).map_err(|error| LoadError::Invalid(printable(&format!("{error:#}"), 500)))?;
-    tracing::info!(digest, elapsed = ?started.elapsed(), "compiled a driver module");
-    Ok(compiled)
 }
 
 /// Unzips if need be, and refuses whatever is plainly not a component, precompiled code included.
@@ -164,6 +173,23 @@ mod tests {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(bytes).unwrap();
         encoder.finish().unwrap()
+    }
+
+    /// A turn that is held stands for a compile that never ends.
+    #[test]
+    fn a_slow_compile_holds_up_no_small_module_and_none_holds_up_a_cached_one() {
+        let cache = tempfile::tempdir().unwrap();
+        let engine = Engine::new(Some(cache.path())).unwrap();
+        let loads = |is_wanted: bool| {
+            let (shared, (done, result)) = (engine.0.clone(), std::sync::mpsc::channel());
+            std::thread::spawn(move || done.send(shared.component("empty", EMPTY_COMPONENT, || is_wanted).is_ok()));
+            result.recv_timeout(std::time::Duration::from_secs(120)).unwrap()
+        };
+        let _slow = engine.0.compiler.turn(crate::compiler::LARGE);
+        assert!(!loads(false));
+        assert!(loads(true));
+        let _second = engine.0.compiler.turn(1);
+        assert!(loads(true));
     }
 
     #[tokio::test]

@@ -6,6 +6,7 @@
 
 mod bindings;
 mod call;
+mod compiler;
 mod disk_cache;
 mod egress;
 mod engine;

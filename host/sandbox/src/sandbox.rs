@@ -46,6 +46,8 @@ impl Setup {
 pub struct Sandbox {
     description: Description,
     runner: Runner,
+    /// With slots of its own, so that a check says how the store is, and not how long the queue is.
+    checker: Runner,
 }
 
 impl Sandbox {
@@ -68,12 +70,22 @@ impl Sandbox {
         secrets.retain(|key, _| description.inputs_of(InputKind::Secret).any(|input| input.name == *key));
         // A value that the config shows anyway, such as the user `minio` at `minio.storage`, is not hidden.
         let is_public = |secret: &String| config.values().any(|value| value.contains(secret.as_str()));
-        let hidden = Secrets::new(secrets.values().filter(|secret| !is_public(secret)).cloned());
+        let hidden: Vec<_> = secrets.values().filter(|secret| !is_public(secret)).cloned().collect();
 
         // This reads the system's certificates from disk.
         let egress = tokio::task::spawn_blocking(move || Egress::new(&setup)).await.map_err(LoadError::runtime)??;
-        let environment = Environment { config, secrets, hidden, egress, limits, interceptor };
-        Ok(Self { description, runner: Runner::new(name, module, environment) })
+        let runner = || {
+            let environment = Environment {
+                config: config.clone(),
+                secrets: secrets.clone(),
+                hidden: Secrets::new(hidden.iter().cloned()),
+                egress: egress.clone(),
+                limits,
+                interceptor: interceptor.clone(),
+            };
+            Runner::new(name.clone(), module, environment)
+        };
+        Ok(Self { description, runner: runner(), checker: runner() })
     }
 }
 
@@ -98,7 +110,7 @@ impl Driver for Sandbox {
     }
 
     async fn check(&self) -> Result<(), Error> {
-        self.runner.call::<_, ()>(Operation::CHECK, &Requester::default(), vec![], (context(),)).await
+        self.checker.call::<_, ()>(Operation::CHECK, &Requester::default(), vec![], (context(),)).await
     }
 
     async fn create_bucket(&self, who: &Requester, bucket: &Bucket) -> Result<BucketInfo, Error> {

@@ -46,7 +46,7 @@ pub use registry::PrivateRegistry;
 pub use rustix::process::Signal;
 pub use s3::S3;
 pub use stores::{Minio, Store};
-pub use tls::{Ca, Identity, fetch, http};
+pub use tls::{Ca, Identity, TlsFront, fetch, http};
 pub use wall_clock::WallClock;
 
 /// `prefix` with a random ending, fit for an object or a bucket.

@@ -99,6 +99,15 @@ impl Answer {
         Self(Some(response))
     }
 
+    /// Adds a header. One that is malformed is left out.
+    #[must_use]
+    pub fn with(mut self, name: &'static str, value: &str) -> Self {
+        if let (Some(response), Ok(value)) = (&mut self.0, value.parse()) {
+            response.headers_mut().append(name, value);
+        }
+        self
+    }
+
     /// A closed connection.
     pub fn hang_up() -> Self {
         Self(None)

@@ -6,13 +6,14 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::net::TcpStream;
 
-use crate::{Ca, Port, Process, command, fetch, scratch};
+use crate::{Ca, Identity, Port, Process, command, scratch};
 
 /// The hash of [`PrivateRegistry::PASSWORD`].
 const HTPASSWD: &str = "vendor:$2b$04$abcdefghijklmnopqrstuuvMfIFKvu0UMo4ROgipiW53f9qa5YK3q";
 
-/// A registry behind TLS from [`Ca::shared`].
+/// A registry behind TLS, by default from [`Ca::shared`].
 pub struct PrivateRegistry {
     port: Port,
     _process: Process,
@@ -29,7 +30,12 @@ impl PrivateRegistry {
 
     /// `auth` is that section of its configuration.
     pub async fn start(auth: Value) -> Result<Self> {
-        let (port, folder, identity) = (Port::reserve()?, scratch()?, Ca::shared()?.issue()?);
+        Self::serving(Ca::shared()?.issue()?, auth).await
+    }
+
+    /// [`Self::start`], with a given certificate.
+    pub async fn serving(identity: Identity, auth: Value) -> Result<Self> {
+        let (port, folder) = (Port::reserve()?, scratch()?);
         let config = json!({
             "version": "0.1",
             "storage": {"inmemory": {}},
@@ -46,8 +52,7 @@ impl PrivateRegistry {
             fs::write(folder.path().join(name), content)?;
         }
         let process = Process::spawn(command("docker-registry")?.args(["serve", "config.yml"]).current_dir(&folder))?;
-        let url = format!("https://{}/", port.address());
-        process.wait_until(|| fetch(&url)).await?;
+        process.wait_until(|| async { Ok(TcpStream::connect(port.address()).await?) }).await?;
         Ok(Self { port, _process: process, _folder: folder })
     }
 

@@ -1,14 +1,82 @@
-//! Certificate authorities for tests, and an HTTP client that trusts the rig's.
+//! Certificates for tests, a way to serve them, and an HTTP client that trusts the rig's authority.
 
-use std::sync::LazyLock;
+use std::{
+    fs,
+    sync::{Arc, LazyLock},
+};
 
 use anyhow::{Result, anyhow};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinHandle,
+};
+use tokio_rustls::{
+    TlsAcceptor,
+    rustls::{
+        ServerConfig,
+        crypto::aws_lc_rs,
+        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+        sign::{CertifiedKey, SingleCertAndKey},
+    },
+};
+
+use crate::{command, run, scratch};
 
 /// A certificate and its private key, both as PEM.
 pub struct Identity {
     pub certificate: String,
     pub key: String,
+}
+
+impl Identity {
+    /// What `openssl req -x509` makes. `alternative_names` is such as `IP:127.0.0.1`.
+    pub async fn self_signed(common_name: &str, alternative_names: Option<&str>) -> Result<Self> {
+        let (folder, mut openssl) = (scratch()?, command("openssl")?);
+        openssl.current_dir(&folder).args("req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate".split(' '));
+        openssl.args(["-subj", &format!("/CN={common_name}")]);
+        if let Some(names) = alternative_names {
+            openssl.args(["-addext", &format!("subjectAltName={names}")]);
+        }
+        run(&mut openssl).await?;
+        let read = |name| fs::read_to_string(folder.path().join(name));
+        Ok(Self { certificate: read("certificate")?, key: read("key")? })
+    }
+}
+
+/// Ends TLS in front of a server that has none.
+pub struct TlsFront {
+    /// Such as `127.0.0.1:12345`.
+    pub address: String,
+    listening: JoinHandle<()>,
+}
+
+impl TlsFront {
+    /// `upstream` is an HTTP URL with no path. The key need not fit the certificate, so that an impostor can be played.
+    pub async fn start(identity: &Identity, upstream: &str) -> Result<Self> {
+        let provider = aws_lc_rs::default_provider();
+        let key = provider.key_provider.load_private_key(PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?)?;
+        let shown = CertifiedKey::new(vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes())?], key);
+        let config = ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(shown)));
+        let (acceptor, listener) = (TlsAcceptor::from(Arc::new(config)), TcpListener::bind("127.0.0.1:0").await?);
+        let (address, upstream) = (listener.local_addr()?.to_string(), upstream.replace("http://", ""));
+        let listening = tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let (handshake, connect) = (acceptor.accept(stream), TcpStream::connect(upstream.clone()));
+                tokio::spawn(async { tokio::io::copy_bidirectional(&mut handshake.await?, &mut connect.await?).await });
+            }
+        });
+        Ok(Self { address, listening })
+    }
+}
+
+impl Drop for TlsFront {
+    fn drop(&mut self) {
+        self.listening.abort();
+    }
 }
 
 pub struct Ca(CertifiedIssuer<'static, KeyPair>);

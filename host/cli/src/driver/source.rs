@@ -67,7 +67,7 @@ pub(super) fn read_bounded(path: &Path, limit: usize) -> Result<Vec<u8>> {
 
 async fn compile(bytes: Vec<u8>) -> Result<Loaded> {
     let (wasm, cache) = (unpack(bytes)?, dirs::cache_dir().map(|cache| cache.join("bucketwright/compiled")));
-    let module = Engine::new(cache.as_deref())?.compile(wasm.clone()).await?;
+    let module = Engine::on_every_core(cache.as_deref())?.compile(wasm.clone()).await?;
     Ok(Loaded { module, wasm, image: None })
 }
 

@@ -8,7 +8,7 @@ mod outbound;
 use std::{net::IpAddr, time::Duration};
 
 use http::{Method, Uri};
-use reqwest::{Certificate, Client, Identity, redirect, retry};
+use reqwest::{Client, redirect, retry};
 use url::{Host, Url};
 
 pub use self::{
@@ -16,10 +16,10 @@ pub use self::{
     intercept::{Exchange, Interceptor, Message, RawRequest, Verdict},
 };
 pub(crate) use self::{intercept::RawExchange, outbound::Outbound};
-use crate::{BOM, LoadError, Setup, error::root_cause, limits::Violation, redact::Redactor};
+use crate::{LoadError, Setup, error::root_cause, limits::Violation, redact::Redactor};
 
 /// One sandbox's connections. Drivers share none, so one's client certificate never serves another.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Egress {
     allowed: AllowedHosts,
     /// Absent when no host is allowed.
@@ -62,8 +62,18 @@ impl Egress {
 }
 
 pub(crate) fn client(setup: &Setup) -> Result<Client, LoadError> {
-    let invalid = |field, expected: &str| LoadError::Setting { field, problem: format!("expected {expected}") };
-    let mut builder = Client::builder()
+    let either = "caBundle or clientCertSecretRef";
+    let tls = bucketwright_tls::client_config(setup.ca_bundle.as_deref(), setup.client_identity.as_deref());
+    let tls = tls.map_err(|error| {
+        let field = match error {
+            bucketwright_tls::Error::CaBundle => "caBundle",
+            bucketwright_tls::Error::Identity => "clientCertSecretRef",
+            _ => either,
+        };
+        LoadError::Setting { field, problem: error.to_string() }
+    })?;
+    let builder = Client::builder()
+        .tls_backend_preconfigured(tls)
         .redirect(redirect::Policy::none())
         .retry(retry::never())
         .dns_resolver(address::GuardedResolver::system())
@@ -73,17 +83,8 @@ pub(crate) fn client(setup: &Setup) -> Result<Client, LoadError> {
         // Below the idle timeouts of common stores, so that a request seldom meets a closing connection.
         .pool_idle_timeout(Duration::from_secs(15))
         .pool_max_idle_per_host(setup.limits.concurrency);
-    if let Some(pem) = setup.ca_bundle.as_ref().map(|pem| pem.replace(BOM, "")) {
-        let roots = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
-        builder = builder.tls_certs_merge(roots.ok_or_else(|| invalid("caBundle", "PEM certificates"))?);
-    }
-    if let Some(pem) = setup.client_identity.as_ref().map(|pem| pem.replace(BOM, "")) {
-        let expected = "a PEM certificate and its unencrypted private key";
-        let identity = Identity::from_pem(pem.as_bytes()).map_err(|_| invalid("clientCertSecretRef", expected))?;
-        builder = builder.identity(identity);
-    }
     builder.build().map_err(|error| LoadError::Setting {
-        field: "caBundle or clientCertSecretRef",
+        field: either,
         problem: format!("TLS cannot be set up: {}", root_cause(&error)),
     })
 }

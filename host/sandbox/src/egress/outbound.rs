@@ -238,8 +238,11 @@ impl Trip<'_> {
             false => Code::ConnectionTerminated,
             true if error.is_dns() => Code::DnsError { rcode: None, info_code: None },
             true if error.is_timeout() => Code::ConnectionTimeout,
-            true if cause.contains("UnknownIssuer") => {
-                return Failure(Code::TlsCertificateError, format!("{cause}; give its CA in caBundle"));
+            true if bucketwright_tls::is_untrusted(&cause) => {
+                return Failure(
+                    Code::TlsCertificateError,
+                    format!("{cause}; give its CA in caBundle, or its own certificate if that is self-signed"),
+                );
             }
             true if cause.contains("certificate") => Code::TlsCertificateError,
             true => Code::ConnectionRefused,

@@ -2,7 +2,9 @@
 
 pub mod access;
 mod layouts;
+mod referrers;
 mod signatures;
+mod throttling;
 
 use std::{
     fs,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use aws_lc_rs::{
     encoding::AsDer,
     rsa::{KeyPair, KeySize},
-    signature::{ECDSA_P384_SHA384_ASN1_SIGNING, EcdsaKeyPair},
+    signature::{ECDSA_P384_SHA384_ASN1_SIGNING, ECDSA_P521_SHA512_ASN1_SIGNING, EcdsaKeyPair},
 };
 use bucketwright_registry::{Image, PublicKey};
 use rig::{Answer, Proxy, run};
@@ -52,11 +52,12 @@ async fn an_attestation_is_not_a_signature() -> Result<()> {
 }
 
 #[tokio::test]
-async fn imported_rsa_and_p384_keys_work_too() -> Result<()> {
+async fn imported_rsa_p384_and_p521_keys_work_too() -> Result<()> {
     let registry = Registry::start().await?;
     let rsa = KeyPair::generate(KeySize::Rsa2048)?.as_der()?.as_ref().to_vec();
     let p384 = EcdsaKeyPair::generate(&ECDSA_P384_SHA384_ASN1_SIGNING)?.to_pkcs8v1()?.as_ref().to_vec();
-    for (key, der) in [("rsa", rsa), ("p384", p384)] {
+    let p521 = EcdsaKeyPair::generate(&ECDSA_P521_SHA512_ASN1_SIGNING)?.to_pkcs8v1()?.as_ref().to_vec();
+    for (key, der) in [("rsa", rsa), ("p384", p384), ("p521", p521)] {
         fs::write(registry.path("imported.pem"), pem::encode(&pem::Pem::new("PRIVATE KEY", der)))?;
         run(registry.tool("cosign")?.args(["import-key-pair", "--key=imported.pem", "--output-key-prefix", key]))
             .await?;

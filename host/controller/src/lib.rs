@@ -59,6 +59,7 @@ pub(crate) struct Context {
     pub leading: tokio::sync::watch::Receiver<bool>,
     pub metrics: Arc<Metrics>,
     health: Arc<Health>,
+    timing: Timing,
     renew_deadline: Arc<RenewDeadline>,
 }
 
@@ -95,7 +96,7 @@ pub async fn run_with_timing(
     });
     let renew_deadline = Arc::new(RenewDeadline::new(options.lease_name.is_some()));
     let (metrics, health) = (Arc::new(Metrics::new()), Arc::new(Health::new(timing)));
-    let context = Context { client, cache: Arc::new(cache), leading, metrics, health, renew_deadline };
+    let context = Context { client, cache: Arc::new(cache), leading, metrics, health, timing, renew_deadline };
 
     let address = options.http_addr;
     let listener =

@@ -4,6 +4,7 @@ mod adopt;
 mod connection;
 mod crds;
 mod driver;
+mod logging;
 mod output;
 mod restore;
 mod serve;

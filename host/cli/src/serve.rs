@@ -1,21 +1,17 @@
 //! `bucketwright serve`.
 
-use std::{
-    env,
-    io::{self, IsTerminal},
-    net::SocketAddr,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use bucketwright_controller::{Options, Timing};
-use clap::{ArgAction, ValueEnum};
+use clap::ArgAction;
 use sha2::{Digest, Sha256};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
-use crate::connection::Connection;
+use crate::{
+    connection::Connection,
+    logging::{self, LogFormat},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -56,6 +52,9 @@ pub(crate) struct Args {
     /// Refuse drivers that are neither bundled nor signed
     #[arg(long)]
     require_signatures: bool,
+    /// How often each ready driver checks its store. Two failures in a row show on the BucketDriver; 0s turns that off
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
+    store_check_interval: Duration,
     /// About how often each bucket is looked for on its store
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
     recheck_interval: Duration,
@@ -69,21 +68,19 @@ pub(crate) struct Args {
     connection: Connection,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 impl Args {
     fn timing(&self) -> Result<Timing> {
-        let Self { lease_duration, unready_after, unhealthy_after, .. } = *self;
+        let Self { lease_duration, unready_after, unhealthy_after, store_check_interval, .. } = *self;
         ensure!(
             (3..=3600).contains(&lease_duration.as_secs()) && lease_duration.subsec_nanos() == 0,
             "--lease-duration must be whole seconds, from 3s to 1h"
         );
         ensure!(unready_after <= unhealthy_after, "--unhealthy-after must be at least as long as --unready-after");
-        Ok(Timing { lease_duration, unready_after, unhealthy_after })
+        ensure!(
+            store_check_interval.is_zero() || (100..=86_400_000).contains(&store_check_interval.as_millis()),
+            "--store-check-interval must be 0s, or between 100ms and a day"
+        );
+        Ok(Timing { lease_duration, unready_after, unhealthy_after, store_check_interval })
     }
 }
 
@@ -95,7 +92,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     );
     ensure!(args.usage_interval < YEAR, "--usage-interval must be under a year");
     let timing = args.timing()?;
-    start_logging(args.log_format);
+    logging::start(args.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let shutdown = async {
         tokio::select! {
@@ -130,20 +127,6 @@ fn default_lease_name(selector: Option<&str>) -> String {
     )
 }
 
-/// On its own, a word such as `warning` would be taken for a target, and silence everything else.
-fn log_filter(directives: &str) -> EnvFilter {
-    EnvFilter::builder().parse_lossy(format!("info,{directives}"))
-}
-
-fn start_logging(format: LogFormat) {
-    let filter = log_filter(&env::var(EnvFilter::DEFAULT_ENV).unwrap_or_default());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    match format {
-        LogFormat::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
-        LogFormat::Json => logs.json().flatten_event(true).with_current_span(false).init(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use clap::Parser;
@@ -163,23 +146,21 @@ mod tests {
     #[test]
     fn the_times_default_to_those_in_the_manual() {
         assert_eq!(timing(&[]).unwrap(), Timing::default());
-        let Timing { lease_duration, unready_after, unhealthy_after } = Timing::default();
+        let Timing { lease_duration, unready_after, unhealthy_after, .. } = Timing::default();
         assert_eq!([lease_duration, unready_after, unhealthy_after], [15, 5, 90].map(Duration::from_secs));
     }
 
     #[test]
     fn times_that_cannot_work_are_refused() {
-        for flag in ["--lease-duration=2s", "--lease-duration=3500ms", "--lease-duration=2h", "--unhealthy-after=4s"] {
+        for flag in [
+            "--lease-duration=2s",
+            "--lease-duration=3500ms",
+            "--lease-duration=2h",
+            "--unhealthy-after=4s",
+            "--store-check-interval=1ms",
+        ] {
             let error = timing(&[flag]).unwrap_err().to_string();
             assert!(error.starts_with(flag.split('=').next().unwrap()), "{error}");
-        }
-    }
-
-    #[test]
-    fn only_a_level_changes_the_level_of_the_controllers_own_log() {
-        for (given, level) in [("", "info"), ("warning", "info"), ("driver=debug", "info"), ("warn", "warn")] {
-            let filter = log_filter(given).to_string();
-            assert_eq!(filter.split(',').filter(|part| !part.contains('=')).collect::<Vec<_>>(), [level], "{filter}");
         }
     }
 }

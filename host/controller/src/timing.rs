@@ -1,4 +1,4 @@
-//! The times that leader election and the probes keep to.
+//! The times that leader election, the probes and the checks of stores keep to.
 
 use std::time::Duration;
 
@@ -10,12 +10,14 @@ pub struct Timing {
     pub unready_after: Duration,
     /// After this long, a restart is the only thing left to try.
     pub unhealthy_after: Duration,
+    /// How often a ready driver's check is repeated. Zero turns that off.
+    pub store_check_interval: Duration,
 }
 
 impl Default for Timing {
     fn default() -> Self {
         let [lease_duration, unready_after, unhealthy_after] = [15, 5, 90].map(Duration::from_secs);
-        Self { lease_duration, unready_after, unhealthy_after }
+        Self { lease_duration, unready_after, unhealthy_after, store_check_interval: Duration::from_secs(30) }
     }
 }
 
@@ -46,7 +48,7 @@ mod tests {
 
     fn with_lease(millis: u64) -> Timing {
         let lease_duration = Duration::from_millis(millis);
-        Timing { lease_duration, unready_after: Duration::ZERO, unhealthy_after: Duration::ZERO }
+        Timing { lease_duration, ..Timing::default() }
     }
 
     #[test]

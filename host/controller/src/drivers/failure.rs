@@ -1,4 +1,4 @@
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use bucketwright_sandbox::LoadError;
 
@@ -19,6 +19,8 @@ pub(super) enum Remedy {
     Arrival,
     /// Something outside the cluster, so only another attempt will tell.
     Retry,
+    /// Likewise, but not before this much time has passed.
+    RetryAfter(Duration),
 }
 
 impl Failure {

@@ -1,6 +1,6 @@
 //! Decides which version of one driver serves. It runs on standbys too, and writes nothing.
 
-use std::{panic::AssertUnwindSafe, pin::pin, time::Duration};
+use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use bucketwright_driver::ErrorKind;
 use futures::FutureExt;
@@ -12,6 +12,7 @@ use tokio::{
 use super::{
     Known, Shared,
     failure::{Failure, Remedy},
+    monitor::StoreHealth,
     observed::Observed,
     references,
     version::Version,
@@ -27,6 +28,18 @@ pub(super) struct Loaded {
     pub serving: Option<Version>,
     /// How the spec of this generation has fared. `None` until there is something to say.
     pub outcome: Option<(i64, Outcome)>,
+    pub store: StoreHealth,
+}
+
+impl Loaded {
+    /// Why the serving version, which once passed its check, no longer does.
+    pub fn outage(&self) -> Option<&Failure> {
+        if let StoreHealth::Down(failure) = &self.store { Some(failure) } else { None }
+    }
+
+    pub fn is_served_by(&self, version: &Version) -> bool {
+        self.serving.as_ref().is_some_and(|ours| Arc::ptr_eq(&ours.serving.driver, &version.serving.driver))
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -67,7 +80,7 @@ pub(super) async fn run(shared: &Shared, mut observed: watch::Receiver<Observed>
 /// Tries until it works, or until only an edit can help.
 async fn converge(shared: &Shared, seen: &Observed, loaded: &watch::Sender<Loaded>) {
     let (generation, started) = (seen.object.meta.generation, Instant::now());
-    // Holds the compiled code of a version that waits for its check to pass.
+    // The version that waits for its check to pass. It is not built again, so a bad store costs the registry nothing.
     let mut candidate = None;
     loop {
         let current = loaded.borrow().serving.clone();
@@ -83,17 +96,26 @@ async fn converge(shared: &Shared, seen: &Observed, loaded: &watch::Sender<Loade
             }
         };
         let outcome = Some((generation, result.clone().map_or_else(Outcome::Failed, |()| Outcome::Ready)));
-        let previous = loaded.send_replace(Loaded { serving, outcome: outcome.clone() });
+        let is_news = loaded.borrow().outcome != outcome;
+        loaded.send_modify(|loaded| {
+            // An edit that leaves the driver as it is says nothing about its store.
+            if !serving.as_ref().is_some_and(|version| loaded.is_served_by(version)) {
+                loaded.store = StoreHealth::Up;
+            }
+            (loaded.serving, loaded.outcome) = (serving, outcome);
+        });
         let Err(failure) = result else { return };
-        if previous.outcome != outcome {
+        if is_news {
             tracing::warn!(reason = failure.reason, "the driver is not ready: {}", failure.message);
         }
-        if failure.remedy != Remedy::Retry {
-            return;
-        }
+        let asked = match failure.remedy {
+            Remedy::Edit | Remedy::Arrival => return,
+            Remedy::Retry => Duration::ZERO,
+            Remedy::RetryAfter(wait) => wait,
+        };
         // In proportion to how long it has been failing, so that a short outage costs a short wait.
         let delay = (started.elapsed() / 4).clamp(SHORTEST_RETRY, LONGEST_RETRY);
-        sleep(delay.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
+        sleep(delay.mul_f64(0.75 + fastrand::f64() / 2.0).max(asked)).await;
     }
 }
 
@@ -104,8 +126,11 @@ async fn attempt(
     current: Option<Version>,
     candidate: &mut Option<Version>,
 ) -> (Option<Version>, Result<(), Failure>) {
-    // The registry client panics on some malformed replies.
-    let built = AssertUnwindSafe(build(shared, seen, current.as_ref(), candidate.as_ref())).catch_unwind().await;
+    let built = match candidate.take() {
+        Some(version) => Ok(Ok(version)),
+        // A panic over something that a registry sent must not end the driver's task.
+        None => AssertUnwindSafe(build(shared, seen, current.as_ref())).catch_unwind().await,
+    };
     let crashed =
         |_| Err(Failure::new(Remedy::Retry, "LoadFailed", "spec.source", "loading crashed; see the host's log"));
     let version = match built.unwrap_or_else(crashed) {
@@ -128,15 +153,9 @@ async fn attempt(
     (current.filter(|current| current.is_good).or(may_pass.then_some(version)), Err(failure))
 }
 
-async fn build(
-    shared: &Shared,
-    seen: &Observed,
-    current: Option<&Version>,
-    candidate: Option<&Version>,
-) -> Result<Version, Failure> {
+async fn build(shared: &Shared, seen: &Observed, current: Option<&Version>) -> Result<Version, Failure> {
     let spec_hash = seen.spec_hash();
     let own_pin = current.filter(|version| version.spec_hash == spec_hash).map(|version| version.digest.clone());
     let pin = seen.pin().or(own_pin);
-    Version::build(shared, &seen.object.meta.name, &seen.spec()?, &spec_hash, pin.as_deref(), candidate.or(current))
-        .await
+    Version::build(shared, &seen.object.meta.name, &seen.spec()?, &spec_hash, pin.as_deref(), current).await
 }

@@ -1,11 +1,13 @@
 //! Turns BucketDrivers into drivers that the lifecycle can call.
 //!
 //! Each BucketDriver has a [task](task) of its own, so that one bad module, store or registry delays no other. In it
-//! the [loader] decides which version serves, and on the leader the [reporter] writes that down.
+//! the [loader] decides which version serves, the [monitor] keeps checking its store, and on the leader the
+//! [reporter] writes that down.
 
 mod events;
 mod failure;
 mod loader;
+mod monitor;
 mod observed;
 mod references;
 mod reporter;

@@ -34,6 +34,7 @@ pub(super) async fn run(shared: &Shared, observed: watch::Receiver<Observed>, lo
     let mut leading = shared.context.leading.clone();
     while leading.wait_for(|leading| *leading).await.is_ok() {
         tokio::select! {
+            biased;
             _ = leading.wait_for(|leading| !*leading) => {}
             () = lead(shared, observed.clone(), loaded.clone()) => {}
         }
@@ -47,7 +48,7 @@ async fn lead(shared: &Shared, mut observed: watch::Receiver<Observed>, mut load
     let mut reporter =
         Reporter { shared, told: News::of(&latest.status()), latest, missing_since: None, unused_since: None };
     loop {
-        reporter.learn(observed.borrow_and_update().object.clone());
+        reporter.watch(observed.borrow_and_update().object.clone());
         let state = loaded.borrow_and_update().clone();
         let again = reporter.report(&state).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "could not update the BucketDriver");
@@ -73,6 +74,16 @@ struct Reporter<'a> {
 }
 
 impl Reporter<'_> {
+    /// A host that has just become the leader may yet have to see its predecessor's last writes. The events that went
+    /// with them are then unknown, so the news is told again.
+    fn watch(&mut self, object: Arc<Object>) {
+        let before = News::of(&self.latest.status());
+        self.learn(object);
+        if News::of(&self.latest.status()) != before {
+            self.told = None;
+        }
+    }
+
     fn learn(&mut self, object: Arc<Object>) {
         if object.meta.resource_version > self.latest.object.meta.resource_version {
             self.latest.object = object;

@@ -135,7 +135,8 @@ async fn access(shared: &Shared, oci: &OciSource) -> Result<Access, Failure> {
         access.login = if secret.has("username") {
             Login::Basic { username: secret.take_text("username")?, password: secret.take_text("password")? }
         } else {
-            Login::DockerConfig(secret.take_text(".dockerconfigjson")?)
+            let is_legacy = secret.has(".dockercfg") && !secret.has(".dockerconfigjson");
+            Login::DockerConfig(secret.take_text(if is_legacy { ".dockercfg" } else { ".dockerconfigjson" })?)
         };
     }
     Ok(access)
@@ -150,6 +151,9 @@ fn registry_failure(error: RegistryError) -> Failure {
         RegistryError::Denied => (PULL_SECRET, Remedy::Retry),
         RegistryError::BadSignature(_) => (SIGNING_KEYS, Remedy::Retry),
         RegistryError::Unreachable(_) => ("spec.source.oci", Remedy::Retry),
+        RegistryError::Throttled { .. } | RegistryError::Unavailable { .. } => {
+            ("spec.source.oci", error.retry_after().map_or(Remedy::Retry, Remedy::RetryAfter))
+        }
         _ => (IMAGE, Remedy::Retry),
     };
     Failure::new(remedy, error.reason(), field, &error)

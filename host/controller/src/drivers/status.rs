@@ -27,11 +27,14 @@ pub(super) fn desired(
         // After a restart, what is stored most likely still holds.
         Outcome::Loading if stored.observed_generation == Some(*generation) => return status,
         Outcome::Loading => (false, LOADING, "the driver is being fetched, compiled and checked".to_owned()),
-        Outcome::Ready => (true, "Loaded", "the driver is loaded and passed its check".to_owned()),
+        Outcome::Ready => match loaded.outage() {
+            Some(failure) => (false, failure.reason.as_str(), failure.message.clone()),
+            None => (true, "Loaded", "the driver is loaded and passed its check".to_owned()),
+        },
         Outcome::Failed(failure) => (false, failure.reason.as_str(), failure.message.clone()),
     };
     let serving = match &loaded.serving {
-        Some(_) if is_ready => (true, "Current", "the present spec serves"),
+        Some(_) if *outcome == Outcome::Ready => (true, "Current", "the present spec serves"),
         Some(version) if version.is_good => (true, "LastGood", "the last good version keeps serving"),
         Some(_) => (true, "Unchecked", "it takes calls, though it has yet to pass its check"),
         None => (false, "NoVersion", "no version can serve"),

@@ -9,6 +9,7 @@ use tracing::Instrument;
 use super::{
     Shared,
     loader::{self, Loaded, Outcome},
+    monitor,
     observed::Observed,
     reporter,
 };
@@ -30,6 +31,7 @@ impl Task {
             tokio::select! {
                 () = keep_published(&shared, observed.clone(), loaded.subscribe()) => {}
                 () = loader::run(&shared, observed.clone(), &loaded), if is_ours => {}
+                () = monitor::run(&shared, observed.clone(), &loaded), if is_ours => {}
                 () = reporter::run(&shared, observed.clone(), loaded.subscribe()), if is_ours => {}
             }
         };
@@ -88,5 +90,6 @@ fn publish(shared: &Shared, observed: &Observed, loaded: &Loaded) {
         terminating: meta.is_deleting(),
         state,
     });
-    shared.context.metrics.set_driver_ready(&meta.name, observed.is_ours.then(|| outcome == Some(&Outcome::Ready)));
+    let is_ready = outcome == Some(&Outcome::Ready) && loaded.outage().is_none();
+    shared.context.metrics.set_driver_ready(&meta.name, observed.is_ours.then_some(is_ready));
 }

@@ -1,7 +1,12 @@
-use std::fs;
+use std::{
+    fs,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use bucketwright_registry::Image;
+use parking_lot::Mutex;
 use rig::{Answer, Ca, Proxy, has_system_tool};
 use serde_json::{Value, json};
 
@@ -129,10 +134,55 @@ async fn a_pull_secret_and_a_ca_open_a_private_registry() -> Result<()> {
     let (site, registry) = tokio::try_join!(Site::start(), rig::PrivateRegistry::with_password())?;
     Image::new(&registry.image(), &access(&registry, PASSWORD)?)?.push(guest("null")?, &|_, _| ()).await?;
     site.secret("pull", json!({".dockerconfigjson": registry.docker_config("wrong")})).await?;
-    let oci =
+    let mut oci =
         json!({"image": registry.image(), "pullSecretRef": {"name": "pull"}, "caBundle": {"pem": Ca::shared()?.pem()}});
     site.driver("main", json!({"source": {"oci": oci}})).await?;
     site.refused("main", &["RegistryDenied", "pullSecretRef"]).await?;
     site.secret("pull", json!({"username": "vendor", "password": format!("{PASSWORD}\n")})).await?;
-    site.ready("main").await.map(drop)
+    site.ready("main").await?;
+
+    let config: Value = serde_json::from_str(&registry.docker_config(PASSWORD))?;
+    let entries = json!({registry.address().replace("127.0.0.1", "127.*.0.*"): config["auths"][registry.address()]});
+    site.secret("legacy", json!({".dockercfg": entries.to_string()})).await?;
+    oci["pullSecretRef"]["name"] = json!("legacy");
+    site.driver("legacy", json!({"source": {"oci": oci}})).await?;
+    site.ready("legacy").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_failing_check_costs_one_pull_however_often_it_is_repeated() -> Result<()> {
+    // With no cache to fall back on.
+    let not_a_folder = tempfile::NamedTempFile::new()?;
+    let (site, registry) =
+        tokio::try_join!(Site::start_with(|host| host.cache_dir(not_a_folder.path())), Registry::start())?;
+    registry.push("driver:v1", &guest("hostile")?).await?;
+    let proxy = Proxy::start(&registry.url())?;
+    let mut spec = from_image(&through(&proxy, "driver:v1"));
+    spec["config"] = json!({"check": "needs-change"});
+    site.driver("main", spec).await?;
+    site.refused("main", &["check failed"]).await?;
+    let requests = proxy.calls().len();
+    site.checks("main", 2).await?;
+    let pulls = proxy.calls().iter().filter(|call| call.method == "GET" && call.path.contains("/manifests/")).count();
+    assert_eq!((pulls, proxy.calls().len()), (1, requests));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_throttling_registry_is_named_as_such_and_left_alone_for_as_long_as_it_asks() -> Result<()> {
+    let (site, registry) = tokio::try_join!(Site::start(), Registry::start())?;
+    registry.push("driver:v1", &guest("null")?).await?;
+    let (proxy, times) = (Proxy::start(&registry.url())?, Arc::new(Mutex::new(Vec::new())));
+    let noted = times.clone();
+    proxy.script(move |_| {
+        noted.lock().push(Instant::now());
+        async { Answer::refuse(429).with("retry-after", "4") }
+    });
+    site.driver("main", from_image(&through(&proxy, "driver:v1"))).await?;
+    site.refused("main", &["RegistryThrottled"]).await?;
+    proxy.heal();
+    site.ready("main").await?;
+    let waited = times.lock().last().map(Instant::elapsed);
+    assert!(waited >= Some(Duration::from_secs(4)), "{waited:?}");
+    Ok(())
 }

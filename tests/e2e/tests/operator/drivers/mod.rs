@@ -2,9 +2,13 @@
 
 mod images;
 mod isolation;
+mod logs;
+mod memory;
+mod outages;
 mod refusals;
 mod reloads;
 mod status;
+mod tls;
 
 use std::fs;
 
@@ -120,6 +124,19 @@ impl Site {
         self.claim(driver, &name).await?;
         self.space.wait_ready("BucketAccess", &name).await?;
         Ok(name)
+    }
+
+    /// Waits until the driver has been checked `count` more times.
+    async fn checks(&self, driver: &str, count: u32) -> Result<()> {
+        let name = self.name(driver);
+        let labels = [("driver", name.as_str()), ("operation", "check")];
+        let made = || self.host.metric("bucketwright_driver_calls_total", &labels);
+        let wanted = made().await? + f64::from(count);
+        eventually("further checks", || async {
+            ensure!(made().await? >= wanted);
+            Ok(())
+        })
+        .await
     }
 
     /// The host's requests about BucketDrivers and their events.

@@ -1,0 +1,114 @@
+//! Repeats the check of a driver that has passed it, so that a store that dies shows even while nobody calls it.
+//!
+//! It runs on standbys too, so that their metric and a takeover tell the truth. The driver keeps serving regardless.
+
+use std::time::Duration;
+
+use bucketwright_api::bucket_driver::Paused;
+use bucketwright_driver::{Error, ErrorKind};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    Shared,
+    failure::{Failure, Remedy},
+    loader::Loaded,
+    observed::Observed,
+    version::Version,
+};
+
+/// Whatever `limits.timeout` allows. A default interval and two of these fit in two minutes.
+const LONGEST_CHECK: Duration = Duration::from_secs(40);
+
+/// How the serving version's latest checks went.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) enum StoreHealth {
+    #[default]
+    Up,
+    /// One check failed, which may mean nothing.
+    Doubtful,
+    Down(Failure),
+}
+
+impl StoreHealth {
+    fn after(&self, check: Result<(), Error>) -> Self {
+        match (self, check) {
+            (_, Ok(())) => Self::Up,
+            (Self::Up, Err(_)) => Self::Doubtful,
+            // A store's message may differ every time, and each new one would cost a write.
+            (Self::Down(known), Err(error)) if known.reason == error.reason => self.clone(),
+            (_, Err(error)) => Self::Down(Failure {
+                message: format!("the store no longer passes the driver's check: {}", error.message),
+                reason: error.reason,
+                remedy: Remedy::Retry,
+            }),
+        }
+    }
+}
+
+pub(super) async fn run(shared: &Shared, observed: watch::Receiver<Observed>, loaded: &watch::Sender<Loaded>) {
+    let interval = shared.context.timing.store_check_interval;
+    if interval.is_zero() {
+        return std::future::pending().await;
+    }
+    let mut began = Instant::now();
+    loop {
+        sleep(interval.saturating_sub(began.elapsed())).await;
+        began = Instant::now();
+        // This is how an admin stops a driver that they distrust.
+        let is_stopped = observed.borrow().paused() == Some(Paused::All);
+        let Some(version) = loaded.borrow().serving.clone().filter(|version| version.is_good && !is_stopped) else {
+            continue;
+        };
+        let check = timeout(LONGEST_CHECK, version.serving.driver.check()).await.unwrap_or_else(|_| {
+            Err(Error::new(ErrorKind::Retry, "Timeout", format!("it gave no answer in {LONGEST_CHECK:?}")))
+        });
+        loaded.send_if_modified(|loaded| loaded.is_served_by(&version) && record(loaded, check));
+    }
+}
+
+/// Says whether there is news.
+fn record(loaded: &mut Loaded, check: Result<(), Error>) -> bool {
+    let next = loaded.store.after(check);
+    let previous = std::mem::replace(&mut loaded.store, next);
+    match (&previous, &loaded.store) {
+        (previous, now @ StoreHealth::Down(failure)) if previous != now => {
+            tracing::warn!(reason = failure.reason, "the driver is not ready: {}", failure.message);
+        }
+        (StoreHealth::Down(_), StoreHealth::Up) => {
+            tracing::info!("the store passes the driver's check again");
+            loaded.serving = loaded.serving.take().map(Version::proven);
+        }
+        _ => return false,
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Timing;
+
+    /// A check is `.` if it passes, and otherwise its reason. Each failure has a message of its own.
+    #[test]
+    fn two_failures_in_a_row_are_news_and_so_are_a_new_reason_and_the_recovery() {
+        for (checks, expected) in
+            [("a.a.a.", "      "), ("aaaa", " !  "), ("ab", " !"), ("aabb", " !! "), ("aa..a.", " !!   ")]
+        {
+            let mut loaded = Loaded::default();
+            let news = checks.char_indices().map(|(number, check)| {
+                let error = Error::new(ErrorKind::Retry, check.to_string(), format!("request {number}"));
+                if record(&mut loaded, if check == '.' { Ok(()) } else { Err(error) }) { '!' } else { ' ' }
+            });
+            assert_eq!(news.collect::<String>(), expected, "{checks}");
+        }
+    }
+
+    #[test]
+    fn by_default_even_a_silent_store_shows_within_two_minutes() {
+        let interval = Timing::default().store_check_interval;
+        assert!(interval + interval.max(LONGEST_CHECK) + LONGEST_CHECK < Duration::from_secs(120));
+    }
+}

@@ -23,6 +23,9 @@ image:
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
+  # amd64 or arm64, as `cargo xtask image` prints it. The pods then run only on such nodes.
+  # While this and `affinity` are empty, they prefer amd64 nodes but run on any.
+  architecture: ""
 imagePullSecrets: []
 
 # Refuse drivers that are neither bundled nor signed.
@@ -48,6 +51,10 @@ extraVolumeMounts: []
 # One leads, and the others stand by with their drivers compiled.
 replicas: 2
 podDisruptionBudget: true
+# A FlowSchema that keeps Lease renewals from queueing behind the controller's other requests on a busy API server.
+# It needs Kubernetes 1.29.
+flowSchema: false
+# Covers the bundled drivers on a node of any size. For many claims or a limit, see "Memory" in docs/performance.md.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
 # On OpenShift, set the three ids to null.
@@ -57,6 +64,7 @@ podSecurityContext:
   runAsGroup: 65532
   fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
+# The pods also get cluster-autoscaler.kubernetes.io/safe-to-evict: "true", unless it is set here.
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""

@@ -235,6 +235,8 @@ spec:
         app.kubernetes.io/instance: bucketwright
         app.kubernetes.io/name: bucketwright
         app.kubernetes.io/version: 0.1.0
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
     spec:
       serviceAccountName: bucketwright
       # Otherwise a Service named bucketwright sets BUCKETWRIGHT_* variables.
@@ -293,3 +295,10 @@ spec:
             matchLabels:
               app.kubernetes.io/name: bucketwright
               app.kubernetes.io/instance: "bucketwright"
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: kubernetes.io/arch, operator: In, values: [amd64]}

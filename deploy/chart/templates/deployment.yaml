@@ -12,10 +12,10 @@ spec:
     metadata:
       labels:
         {{- merge (include "bucketwright.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- /* The emptyDir is only a cache, but would keep the autoscaler from removing the node. */}}
+        {{- $annotations := dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "true" }}
+        {{- mergeOverwrite $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "bucketwright.name" . }}
       # Otherwise a Service named bucketwright sets BUCKETWRIGHT_* variables.
@@ -87,7 +87,25 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "bucketwright.selector" . | nindent 14 }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- $nodeSelector := dict }}
+      {{- with $image.architecture }}
+      {{- $nodeSelector = dict "kubernetes.io/arch" . }}
+      {{- end }}
+      {{- with mergeOverwrite $nodeSelector (.Values.nodeSelector | default dict) }}
+      nodeSelector:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- /* Only a preference, since the image may have been built for a cluster with no such node. */}}
+      {{- if not (or $image.architecture .Values.affinity) }}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+      {{- end }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "tolerations" "affinity" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}

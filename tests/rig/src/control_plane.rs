@@ -1,4 +1,4 @@
-//! etcd, kube-apiserver and kube-controller-manager. There is no kubelet, so no pod runs.
+//! etcd, kube-apiserver and kube-controller-manager. Pods run only on a [`crate::Node`].
 
 mod plant;
 mod snapshot;
@@ -37,11 +37,21 @@ impl ControlPlane {
     /// Starts with the given [CRDs](crate::crds), which may be none. The garbage collector takes up to 30 s to notice
     /// ones that are added later.
     pub async fn start(crds: &str) -> Result<Self> {
-        let (folder, ports, admin_token) = (scratch()?, Port::reserve_consecutive()?, unique("token"));
+        Self::start_with(crds, Port::reserve_consecutive()?, &[], &[]).await
+    }
+
+    /// The ports are etcd's two and the API server's. The flags come after the usual ones.
+    pub(crate) async fn start_with(
+        crds: &str,
+        ports: [Port; 3],
+        api_server_flags: &[&str],
+        controller_flags: &[&str],
+    ) -> Result<Self> {
+        let (folder, admin_token) = (scratch()?, unique("token"));
         let [etcd_port, peer_port, port] = &ports;
         let etcd = start_etcd(folder.path(), etcd_port, peer_port).await?;
         write_api_server_files(folder.path(), &admin_token)?;
-        let api_server = start_api_server(folder.path(), port, etcd_port, &admin_token).await?;
+        let api_server = start_api_server(folder.path(), port, etcd_port, &admin_token, api_server_flags).await?;
         let url = format!("https://{}", port.address());
         let processes = vec![api_server, etcd];
         let mut cluster = Self { url, admin_token, kinds: Kinds::default(), processes, folder, ports };
@@ -52,7 +62,8 @@ impl ControlPlane {
             command("kube-controller-manager")?
                 .args(["--controllers=garbagecollector,namespace,clusterrole-aggregation", "--leader-elect=false"])
                 .args(["--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000", "--kubeconfig"])
-                .arg(cluster.kubeconfig()),
+                .arg(cluster.kubeconfig())
+                .args(controller_flags),
         )?;
         cluster.processes.insert(0, controllers);
         Ok(cluster)
@@ -186,7 +197,13 @@ fn write_api_server_files(folder: &Path, admin_token: &str) -> Result<()> {
     Ok(())
 }
 
-async fn start_api_server(folder: &Path, port: &Port, etcd_port: &Port, admin_token: &str) -> Result<Process> {
+async fn start_api_server(
+    folder: &Path,
+    port: &Port,
+    etcd_port: &Port,
+    admin_token: &str,
+    flags: &[&str],
+) -> Result<Process> {
     let server = Process::spawn(
         command("kube-apiserver")?
             .current_dir(folder)
@@ -197,7 +214,8 @@ async fn start_api_server(folder: &Path, port: &Port, etcd_port: &Port, admin_to
             .args(["--service-account-key-file=accounts.pub", "--service-account-signing-key-file=accounts.key"])
             .args(["--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.0.0.0/24"])
             .args(["--authorization-mode=RBAC", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement"])
-            .args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=4096"]),
+            .args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=4096"])
+            .args(flags),
     )?;
     let client = http()?;
     let probe = || async {

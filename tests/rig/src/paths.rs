@@ -56,10 +56,14 @@ pub fn driver_path(name: &str) -> Result<PathBuf> {
         .with_context(|| format!("{name}.wasm is missing; `cargo xtask guests {name}` builds it"))
 }
 
+/// Where `cargo xtask tools` installs, with a folder for each group.
+pub(crate) fn tools_dir() -> Result<PathBuf> {
+    Ok(dirs::cache_dir().context("no cache folder: set HOME or XDG_CACHE_HOME")?.join("bucketwright/tools"))
+}
+
 /// A program that `cargo xtask tools` installed, or else one on PATH.
 pub fn tool(name: &str) -> Result<PathBuf> {
-    let tools = dirs::cache_dir().context("no cache folder: set HOME or XDG_CACHE_HOME")?.join("bucketwright/tools");
-    let groups = fs::read_dir(tools).into_iter().flatten().flatten();
+    let groups = fs::read_dir(tools_dir()?).into_iter().flatten().flatten();
     let installed = groups.map(|group| group.path().join("bin").join(name)).find(|program| program.is_file());
     installed
         .or_else(|| which::which(name).ok())

@@ -32,9 +32,12 @@ pub struct Options {
     /// The image's name
     #[arg(long, default_value_t = format!("localhost/bucketwright:{VERSION}"))]
     tag: String,
-    /// Push it under that name, with Docker's credentials, instead of writing dist/image.tar
+    /// Push it under that name, with Docker's credentials, instead of writing an archive
     #[arg(long)]
     push: bool,
+    /// Write the archive to this file, instead of dist/image.tar
+    #[arg(long, value_name = "FILE", conflicts_with = "push")]
+    output: Option<PathBuf>,
     /// Take `bucketwright` and `drivers/` from this folder, instead of running `dist`
     #[arg(long, value_name = "FOLDER")]
     from: Option<PathBuf>,
@@ -52,7 +55,7 @@ pub fn run(folders: &Folders, options: Options) -> Result<()> {
     let tools = Group::Registry.install(folders)?;
     let dist = options.from.map_or_else(|| host::dist(folders), Ok)?;
 
-    step(format_args!("Assembling {}", options.tag));
+    step(format_args!("Assembling {}, for the chart's image.architecture={architecture}", options.tag));
     let binary = dist.join("bucketwright");
     // Mozilla's roots, because this machine's own bundle may hold private ones.
     let system = system_layer(&binary, &tools.with_file_name("ssl/cacert.pem"))?;
@@ -63,8 +66,8 @@ pub fn run(folders: &Folders, options: Options) -> Result<()> {
     if options.push {
         return Command::new(tools.join("crane")).arg("push").arg(layout.path()).arg(options.tag).run();
     }
-    let tarball = folders.checkout.join("dist/image.tar");
-    fs::create_dir_all(folders.checkout.join("dist"))?;
+    let tarball = options.output.unwrap_or_else(|| folders.checkout.join("dist/image.tar"));
+    fs::create_dir_all(tarball.parent().unwrap_or(&tarball))?;
     let mut archive = tar::Builder::new(File::create(&tarball)?);
     archive.append_dir_all("", layout.path())?;
     archive.finish()?;

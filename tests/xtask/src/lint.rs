@@ -33,7 +33,8 @@ pub fn run(folders: &Folders) -> Result<()> {
 fn scripts(folders: &Folders) -> Result<()> {
     let (shell, python) = (Group::Shell.install(folders)?, Group::Python.install(folders)?);
     step("Checking shell and Python");
-    Command::new(shell.join("shellcheck")).arg(folders.checkout.join(".ci/run")).run()?;
+    let scripts = [".ci/run", "tests/rig/src/node/enter.sh"];
+    Command::new(shell.join("shellcheck")).current_dir(&folders.checkout).args(scripts).run()?;
     for task in [["check", "--quiet"], ["format", "--check"]] {
         Command::new(python.join("ruff")).args(task).arg("--no-cache").arg(&folders.checkout).run()?;
     }

@@ -15,6 +15,8 @@ use crate::shell::{Folders, Run, fill_once, step};
 pub enum Group {
     /// etcd, Kubernetes, Helm and MinIO: all that the demo needs
     Cluster,
+    /// The CNI plugins, for the network of a node's pods
+    Pods,
     /// Garage and SeaweedFS
     Stores,
     /// oras, cosign, crane, and the CA roots for the image
@@ -45,6 +47,7 @@ impl Group {
                 "kubernetes-helm=4.2.0",
                 "minio-server=2025.01.20.14.49.07",
             ]),
+            Self::Pods => conda(&["cni-plugins=1.3.0"]),
             Self::Stores => conda(&["garage=2.2.0", "seaweedfs=4.18"]),
             Self::Registry => conda(&["oras=1.2.3", "cosign=3.0.4", "crane=0.21.6", "ca-certificates"]),
             Self::Shell => conda(&["shellcheck=0.11.0"]),

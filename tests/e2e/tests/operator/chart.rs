@@ -1,13 +1,15 @@
-//! The Helm chart, installed for real. No pod runs, so the tests start the host under the installed ServiceAccount.
+//! The Helm chart, installed for real. With no node here, the tests start the host under the installed ServiceAccount.
 
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rig::{ControlPlane, Host, Minio, Namespace, S3, binary, checkout, command, crds, eventually, run};
+use rig::{
+    ControlPlane, Host, Minio, Namespace, S3, binary, checkout, command, condition, crds, documents, eventually, run,
+};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-const DRIVER: &str = "minio.example.com";
+pub const DRIVER: &str = "minio.example.com";
 
 fn helm(cluster: &ControlPlane, verb: &str) -> Result<Command> {
     let mut helm = cluster.command("helm")?;
@@ -25,17 +27,27 @@ pub fn example(name: &str) -> Result<String> {
 
 /// The example values, filled in for `minio`.
 pub fn example_values(minio: &Minio) -> Result<String> {
+    Ok(example_values_with_key()?.replace("http://minio.storage:9000", &minio.endpoint))
+}
+
+/// The example values, with the admin key of the rig's MinIO.
+pub fn example_values_with_key() -> Result<String> {
     Ok(example("values.yaml")?
-        .replace("http://minio.storage:9000", &minio.endpoint)
         .replace("ADMIN_KEY_ID", Minio::ACCESS_KEY_ID)
         .replace("ADMIN_SECRET", Minio::SECRET_ACCESS_KEY))
 }
 
+/// A namespace that admits only pods which meet the `restricted` standard.
+pub async fn restricted_namespace(cluster: &ControlPlane, name: &str) -> Result<Namespace> {
+    let namespace = cluster.namespace_named(name).await?;
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    namespace.patch("Namespace", name, json!({"metadata": {"labels": labels}})).await?;
+    Ok(namespace)
+}
+
 /// `helm install` or `helm upgrade`, into a namespace that admits only restricted pods.
 pub async fn install(cluster: &ControlPlane, values: &str) -> Result<Namespace> {
-    let system = cluster.namespace_named(Host::NAMESPACE).await?;
-    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-    system.patch("Namespace", &system.name, json!({"metadata": {"labels": labels}})).await?;
+    let system = restricted_namespace(cluster, Host::NAMESPACE).await?;
     let folder = rig::scratch()?;
     let file = folder.path().join("values.yaml");
     fs::write(&file, values)?;
@@ -164,6 +176,7 @@ async fn mistaken_values_are_refused_by_name() -> Result<()> {
         ("replica=3", "replica"),
         ("log.format=yaml", "format"),
         ("log.level=warning", "level"),
+        ("image.architecture=x86_64", "architecture"),
         ("drivers.minio.config.endpoint=x", "source"),
         ("drivers.x.source.bundled=minio,drivers.x.credentials.a=b,drivers.x.secretRef.name=c", "keep one"),
         ("cosi-v1alpha2.installCRDs=true", "cosi-v1alpha1.installCRDs"),
@@ -181,6 +194,73 @@ async fn what_a_parent_chart_passes_down_is_accepted() -> Result<()> {
     let rendered = run(command("helm")?.arg("template").arg(chart()?).arg(values)).await?;
     assert!(rendered.contains("warn,driver=debug"), "{rendered}");
     Ok(())
+}
+
+#[tokio::test]
+async fn the_pods_placement_follows_the_image_unless_the_values_say_otherwise() -> Result<()> {
+    let (arch, evict) = ("kubernetes.io/arch", "cluster-autoscaler.kubernetes.io/safe-to-evict");
+    let amd64 = json!({"matchExpressions": [{"key": arch, "operator": "In", "values": ["amd64"]}]});
+    let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": amd64}]});
+    let (affinity, selector, annotations) = ("/spec/affinity", "/spec/nodeSelector", "/metadata/annotations");
+    let arm64 = json!({"architecture": "arm64"});
+    for (values, expected) in [
+        (json!({}), json!({affinity: {"nodeAffinity": preferred}, selector: null, annotations: {evict: "true"}})),
+        (
+            json!({"image": arm64, "nodeSelector": {"pool": "a"}, "podAnnotations": {"note": "b"}}),
+            json!({affinity: null, selector: {arch: "arm64", "pool": "a"}, annotations: {evict: "true", "note": "b"}}),
+        ),
+        (
+            json!({"image": arm64, "nodeSelector": {arch: "amd64"}, "podAnnotations": {evict: "false"}}),
+            json!({selector: {arch: "amd64"}, annotations: {evict: "false"}}),
+        ),
+        (
+            json!({"affinity": {"podAffinity": {}}, "nodeSelector": null, "podAnnotations": null}),
+            json!({affinity: {"podAffinity": {}}, selector: null, annotations: {evict: "true"}}),
+        ),
+    ] {
+        let folder = rig::scratch()?;
+        fs::write(folder.path().join("values.json"), values.to_string())?;
+        let args = ["template", "--values=values.json", "--show-only=templates/deployment.yaml"];
+        let rendered = documents(&run(command("helm")?.current_dir(&folder).args(args).arg(chart()?)).await?)?;
+        let deployment = rendered.iter().find(|object| object["kind"] == "Deployment").context("no Deployment")?;
+        for (path, value) in expected.as_object().unwrap() {
+            let found = deployment["spec"]["template"].pointer(path).unwrap_or(&Value::Null);
+            assert_eq!(found, value, "{path} with {values}");
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_flow_schema_gives_the_lease_and_nothing_else_the_priority_of_leader_election() -> Result<()> {
+    let cluster = ControlPlane::start("").await?;
+    let system = install(&cluster, "flowSchema: true").await?;
+    let is_valid = |schema: &Value| condition(schema, "Dangling")["status"] == "False";
+    system.wait("FlowSchema", "bucketwright", is_valid).await?;
+    let host = Host::on(&cluster).account("bucketwright").leader_elect().start().await?;
+    let leases = || -> Result<Vec<_>> {
+        // A request that was given up while it queued is answered with 429, and is not counted.
+        let requests = cluster.audit_of(&host.user)?.into_iter().filter(|request| request.status != 429);
+        let on_ours = requests.filter(|request| request.resource == "leases" && request.namespace == system.name);
+        Ok(on_ours.map(|request| request.verb).collect())
+    };
+    eventually("two renewals", || async {
+        let verbs = leases()?;
+        ensure!(verbs.iter().filter(|verb| *verb == "update").count() >= 2, "{verbs:?}");
+        Ok(())
+    })
+    .await?;
+    host.terminate().await?;
+
+    let series = r#"apiserver_flowcontrol_dispatched_requests_total{flow_schema="bucketwright",priority_level="leader-election"} "#;
+    eventually("the API server to count just the requests for the Lease", || async {
+        let metrics = cluster.kubectl(&["get", "--raw=/metrics"]).await?;
+        let count: usize = metrics.lines().find_map(|line| line.strip_prefix(series)).context("none")?.parse()?;
+        let verbs = leases()?;
+        ensure!(count == verbs.len(), "{count}, for {verbs:?}");
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]

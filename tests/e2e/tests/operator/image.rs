@@ -12,21 +12,27 @@ use serde_json::Value;
 
 use crate::chart;
 
-/// Builds the image from the debug binary, unpacks it into `root` by way of a registry, and returns its configuration.
+/// `cargo xtask image`, from the debug binary.
+pub async fn build(args: &[&str]) -> Result<()> {
+    let dist = rig::scratch()?;
+    symlink(binary()?, dist.path().join("bucketwright"))?;
+    symlink(rig::driver_dir()?, dist.path().join("drivers"))?;
+    let xtask = binary()?.with_file_name("xtask");
+    run(command(xtask)?.arg("image").args(args).arg("--from").arg(dist.path())).await.map(drop)
+}
+
+/// Builds the image, unpacks it into `root` by way of a registry, and returns its configuration.
 async fn unpack_image(root: &Path) -> Result<Value> {
-    let (dist, port) = (rig::scratch()?, Port::reserve()?);
+    let (folder, port) = (rig::scratch()?, Port::reserve()?);
     let registry = Process::spawn(command("crane")?.args(["registry", "serve", "--address", &port.address()]))?;
     let api = format!("http://{}/v2/", port.address());
     registry.wait_until(|| fetch(&api)).await?;
 
-    symlink(binary()?, dist.path().join("bucketwright"))?;
-    symlink(rig::driver_dir()?, dist.path().join("drivers"))?;
     let image = format!("{}/bucketwright:test", port.address());
-    let xtask = binary()?.with_file_name("xtask");
-    run(command(xtask)?.args(["image", "--push", "--tag", &image, "--from"]).arg(dist.path())).await?;
+    build(&["--push", "--tag", &image]).await?;
 
     run(command("crane")?.args(["validate", "--remote", &image])).await?;
-    let files = dist.path().join("files.tar");
+    let files = folder.path().join("files.tar");
     run(command("crane")?.args(["export", &image]).arg(&files)).await?;
     run(command("tar")?.arg("-xf").arg(files).current_dir(root)).await?;
     Ok(serde_json::from_str::<Value>(&run(command("crane")?.args(["config", &image])).await?)?["config"].take())

@@ -1,4 +1,4 @@
-//! What an operator relies on: the install, the image, the sandbox and the loading of drivers.
+//! What an operator relies on: the install, the image, real pods, the sandbox and the loading of drivers.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod chart;
@@ -6,5 +6,6 @@ mod demo;
 mod drivers;
 mod image;
 mod monitoring;
+mod pods;
 mod registry;
 mod sandbox;

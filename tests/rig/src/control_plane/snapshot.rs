@@ -39,7 +39,7 @@ impl ControlPlane {
             .arg(snapshot.0.path().join("snapshot")))
         .await?;
         let etcd = start_etcd(folder, etcd_port, peer_port).await?;
-        let api_server = start_api_server(folder, port, etcd_port, &self.admin_token).await?;
+        let api_server = start_api_server(folder, port, etcd_port, &self.admin_token, &[]).await?;
         Ok(Restored { _servers: [api_server, etcd] })
     }
 }

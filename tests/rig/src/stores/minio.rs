@@ -1,6 +1,6 @@
 //! A MinIO server.
 
-use std::{fs, io::ErrorKind};
+use std::{fs, io::ErrorKind, net::Ipv4Addr};
 
 use anyhow::Result;
 use tempfile::TempDir;
@@ -26,7 +26,12 @@ impl Minio {
 
     /// With further variables in its environment.
     pub async fn start_with(variables: &[(&str, &str)]) -> Result<Self> {
-        Self::launch(scratch()?, "http", variables).await
+        Self::launch(scratch()?, "http", Ipv4Addr::LOCALHOST, Port::reserve()?, variables).await
+    }
+
+    /// On another address of `lo`.
+    pub(crate) async fn start_at(ip: Ipv4Addr, port: Port) -> Result<Self> {
+        Self::launch(scratch()?, "http", ip, port, &[]).await
     }
 
     /// Serves HTTPS, with a certificate from [`Ca::shared`].
@@ -34,7 +39,7 @@ impl Minio {
         let (folder, identity) = (scratch()?, Ca::shared()?.issue()?);
         fs::write(folder.path().join("public.crt"), identity.certificate)?;
         fs::write(folder.path().join("private.key"), identity.key)?;
-        Self::launch(folder, "https", &[]).await
+        Self::launch(folder, "https", Ipv4Addr::LOCALHOST, Port::reserve()?, &[]).await
     }
 
     /// One server for all tests of this process.
@@ -43,18 +48,24 @@ impl Minio {
         SHARED.get_or_try_init(Self::start).await
     }
 
-    async fn launch(folder: TempDir, scheme: &str, variables: &[(&str, &str)]) -> Result<Self> {
-        let port = Port::reserve()?;
+    async fn launch(
+        folder: TempDir,
+        scheme: &str,
+        ip: Ipv4Addr,
+        port: Port,
+        variables: &[(&str, &str)],
+    ) -> Result<Self> {
+        let address = format!("{ip}:{port}");
         let process = Process::spawn(
             command("minio")?
                 .current_dir(&folder)
-                .args(["server", "data", "--quiet", "--address", &port.address(), "--certs-dir"])
+                .args(["server", "data", "--quiet", "--address", &address, "--certs-dir"])
                 .arg(folder.path())
                 .envs([("MINIO_ROOT_USER", Self::ACCESS_KEY_ID), ("MINIO_ROOT_PASSWORD", Self::SECRET_ACCESS_KEY)])
                 .envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")))
                 .envs(variables.iter().copied()),
         )?;
-        let minio = Self { process, endpoint: format!("{scheme}://{}", port.address()), folder, _port: port };
+        let minio = Self { process, endpoint: format!("{scheme}://{address}"), folder, _port: port };
         let health = format!("{}/minio/health/cluster", minio.endpoint);
         minio.process.wait_until(|| async { fetch(&health).await.and(minio.buckets().await) }).await?;
         Ok(minio)

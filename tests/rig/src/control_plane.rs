@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client, Config, config::Kubeconfig};
 use serde_json::{Value, json};
@@ -17,8 +17,8 @@ use tokio::process::Command;
 
 pub use self::snapshot::{Restored, Snapshot};
 use crate::{
-    AuditEntry, Ca, Namespace, Port, Process, audit, command, eventually, fetch, http, namespace::Kinds, run, scratch,
-    unique,
+    AuditEntry, Ca, Namespace, Port, Process, Signal, audit, command, eventually, fetch, http, namespace::Kinds, run,
+    scratch, unique,
 };
 
 /// Belongs to no runtime, so tests can share one through a `static tokio::sync::OnceCell`.
@@ -78,6 +78,12 @@ impl ControlPlane {
             eventually(&format!("{kind} to be served"), || admin.list(kind)).await?;
         }
         Ok(())
+    }
+
+    /// SIGSTOP stalls the API server with its connections open, and SIGCONT resumes it.
+    pub fn signal_api_server(&self, signal: Signal) -> Result<()> {
+        let [.., api_server, _etcd] = &self.processes[..] else { bail!("there is no API server") };
+        api_server.signal(signal)
     }
 
     /// An administrator's client. It belongs to the current runtime.

@@ -16,14 +16,14 @@ const PACE: Duration = Duration::from_secs(1);
 const BURST: u32 = 8;
 
 /// A claim and an access of one name, and the Secret as the tenant first saw it.
-struct Pair {
+pub struct Pair {
     name: String,
     secret: BTreeMap<String, String>,
 }
 
 impl Pair {
     /// Makes both, and writes an object with the key.
-    async fn make(node: &Node, app: &Namespace, name: String) -> Result<Self> {
+    pub async fn make(node: &Node, app: &Namespace, name: String) -> Result<Self> {
         app.apply(example("claim.yaml")?.replace("photos", &name)).await?;
         app.wait_ready("BucketAccess", &name).await?;
         let pair = Self { secret: app.secret(&name).await?, name };

@@ -28,7 +28,8 @@ async fn steps(node: &Node) -> Result<()> {
     step("an app uses its Secret", apps::an_app_uses_its_secret(node)).await?;
     step("a mounted Secret follows a rotation", apps::a_mounted_secret_follows_a_rotation(node)).await?;
     step("the leader's pod is deleted", under_load(node, release.delete_leader())).await?;
-    step("a rolling upgrade", under_load(node, release.upgrade())).await
+    step("a rolling upgrade", under_load(node, release.upgrade())).await?;
+    step("the API server stalls", release.stall_api_server()).await
 }
 
 async fn step<T>(name: &str, work: impl Future<Output = Result<T>>) -> Result<T> {

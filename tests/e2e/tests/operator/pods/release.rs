@@ -1,13 +1,22 @@
 //! The Helm release and its pods.
 
-use anyhow::{Context, Result, ensure};
-use rig::{Namespace, Node, condition, eventually};
-use serde_json::{Value, json};
+use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
+use rig::{Namespace, Node, Signal, condition, eventually, fetch};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::load::Pair;
 use crate::chart;
 
 const IMAGE: &str = concat!("localhost/bucketwright:", env!("CARGO_PKG_VERSION"));
 const NEXT_IMAGE: &str = "localhost/bucketwright:next";
+
+/// The upgrade sets these, for the stall that follows it.
+const SHORT_TIMES: &str = "extraArgs: [--lease-duration=6s, --unhealthy-after=5s]";
+/// Longer than the Lease, and than the 35 s that a watch may take to fail plus `--unhealthy-after`.
+const STALL: Duration = Duration::from_secs(42);
 
 pub struct Release<'a> {
     node: &'a Node,
@@ -20,6 +29,7 @@ struct Replica {
     name: String,
     image: String,
     container_id: String,
+    ip: String,
 }
 
 impl Replica {
@@ -28,7 +38,12 @@ impl Replica {
         let (name, container) = (text("/metadata/name")?, &pod["status"]["containerStatuses"][0]);
         ensure!(container["restartCount"] == 0, "{name} has restarted: {container}");
         let container_id = text("/status/containerStatuses/0/containerID")?;
-        Ok(Self { name, image: text("/spec/containers/0/image")?, container_id })
+        Ok(Self {
+            name,
+            image: text("/spec/containers/0/image")?,
+            container_id,
+            ip: text("/status/podIP").unwrap_or_default(),
+        })
     }
 }
 
@@ -64,11 +79,39 @@ impl<'a> Release<'a> {
         }
         self.node.tag(IMAGE, NEXT_IMAGE).await?;
         let image = format!("image: {{tag: next, architecture: {}}}", Node::ARCHITECTURE);
-        chart::install(&self.node.cluster, &values(&image)?).await?;
+        chart::install(&self.node.cluster, &values(&format!("{image}\n{SHORT_TIMES}"))?).await?;
         for replica in &before {
             self.ends_cleanly(replica).await?;
         }
         self.leader(&self.replicas(NEXT_IMAGE).await?).await.map(drop)
+    }
+
+    pub async fn stall_api_server(&self) -> Result<()> {
+        let before = self.replicas(NEXT_IMAGE).await?;
+        self.node.cluster.signal_api_server(Signal::STOP)?;
+        let outcome = self.stay_alive(&before).await;
+        self.node.cluster.signal_api_server(Signal::CONT)?;
+        outcome?;
+
+        let app = self.node.cluster.namespace("after-the-stall").await?;
+        Pair::make(self.node, &app, "photos".to_owned()).await?;
+        let after = self.replicas(NEXT_IMAGE).await?;
+        ensure!(after == before, "{before:?}, then {after:?}");
+        Ok(())
+    }
+
+    /// The kubelet restarts a container only after a minute of failed probes, so this allows none at all.
+    async fn stay_alive(&self, replicas: &[Replica]) -> Result<()> {
+        let began = Instant::now();
+        while began.elapsed() < STALL {
+            sleep(Duration::from_secs(2)).await;
+            for Replica { name, container_id, ip, .. } in replicas {
+                let when = format!("{} s into the stall", began.elapsed().as_secs());
+                ensure!(self.node.is_running(container_id).await?, "{name} has ended, {when}");
+                fetch(&format!("http://{ip}:8080/healthz")).await.with_context(|| format!("{name}, {when}"))?;
+            }
+        }
+        Ok(())
     }
 
     /// Waits until there are just two pods, both ready with `image`. It fails if either has restarted or ended.
@@ -109,7 +152,8 @@ impl<'a> Release<'a> {
         let has_ended = |pod: &Value| pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
         let pod = self.system.wait("Pod", &replica.name, has_ended).await?;
         let state = &pod["status"]["containerStatuses"][0]["state"];
-        ensure!(Replica::of(&pod)? == *replica && state["terminated"]["exitCode"] == 0, "{replica:?}: {state}");
+        let is_the_same = Replica::of(&pod)?.container_id == replica.container_id;
+        ensure!(is_the_same && state["terminated"]["exitCode"] == 0, "{replica:?}: {state}");
         self.set_finalizers(replica, &[]).await?;
         self.system.wait_gone("Pod", &replica.name).await
     }

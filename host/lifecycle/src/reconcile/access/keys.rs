@@ -185,6 +185,10 @@ impl Rotator<'_, '_> {
         }
         shapes.check_class()?;
         let account = self.record.pending().cloned().ok_or(Stop::Again)?;
+        // An earlier leader may have given the account up, and our cache may not have heard.
+        if !self.record.is_confirmed {
+            cx.confirm_current(&self.record.item).await?;
+        }
         // A bucket may have become another's since it was last looked at, unless that was for this new record.
         if !self.record.is_new || account.stage != Stage::First {
             read_details(cx, store, self.access, &mut self.record.spec).await?;

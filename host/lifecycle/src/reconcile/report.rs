@@ -227,10 +227,14 @@ async fn clear_warning(cx: &Context<'_>, item: &Item) -> Step<()> {
 /// Lets a deleted object go, and its Warning with it.
 pub(crate) async fn finalize(cx: &Context<'_>, item: &mut Item, finalizers: &[&str]) -> Step<()> {
     // A failed event never fails a reconcile; the API server expires events by itself.
-    if let Ok(Some(mut warning)) = find_warning(cx, item).await {
-        let _ = cx.delete(&mut warning).await;
+    let _ = find_warning(cx, item).await;
+    // A Warning that this very write fails stays until it succeeds, or deleting and creating it would wake us without end.
+    if cx.remember(item, |memory| memory.problem.is_none_or(|(reason, _)| reason != Reason::ApiError.name())) {
+        let _ = clear_warning(cx, item).await;
     }
-    cx.remove_finalizers(item, finalizers).await
+    cx.remove_finalizers(item, finalizers).await?;
+    let _ = clear_warning(cx, item).await;
+    Ok(())
 }
 
 pub(crate) fn is_ready(item: &Item) -> bool {

@@ -5,7 +5,7 @@
 //! (none) ─────▶ Issuing ───────────────────▶ Current ──────────────────────────▶ Retiring ───────────────▶ (revoked)
 //!                  │                            │ its Secret is lost                ▲
 //!                  │                            └──────────▶ Held ──────────────────┤
-//!                  └─────────────── its grant's outcome is unknown ─────────────────┘
+//!                  └──────── its grant's outcome is unknown, or it expires ─────────┘
 //! ```
 
 use std::time::Duration;
@@ -23,6 +23,8 @@ use crate::{
 
 /// How many replaced accounts stay alive for the pods that may still hold their keys.
 const MAX_HELD: usize = 3;
+/// A key that expires is not renewed sooner than this, and none is published late with less than this left.
+const SHORTEST_LIFE: Duration = Duration::from_secs(5);
 
 /// What this process knows about the pending account's grant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,11 +68,16 @@ pub(crate) enum Cause {
     Rotation,
     SecretLost,
     OutcomeUnknown,
+    /// The pending account's key ran out while its Secret could not be written.
+    Expired,
 }
 
 pub(crate) fn next_step(keys: &Keys<'_>, now: Timestamp) -> Next {
-    if keys.accounts.iter().any(is_pending) {
+    if let Some(pending) = keys.accounts.iter().find(|account| is_pending(account)) {
+        let is_spent = |margin| pending.expires_at.is_some_and(|end| end <= later(now, margin));
         return match (keys.grant, keys.is_in_secret) {
+            (GrantState::Answered, false) if is_spent(SHORTEST_LIFE) => Next::Begin(Cause::Expired),
+            (GrantState::Answered, true) if is_spent(Duration::ZERO) => Next::Begin(Cause::Expired),
             (GrantState::Answered, _) | (_, true) => Next::Publish,
             (GrantState::Unsent, false) => Next::Grant,
             // Its Secret is lost already. As the current account, it is then held and replaced.
@@ -93,7 +100,7 @@ pub(crate) fn next_step(keys: &Keys<'_>, now: Timestamp) -> Next {
 /// When the current account is to be replaced: on schedule, or with a third of its life left.
 pub(crate) fn renewal_time(account: &Account, every: Option<Duration>) -> Option<Timestamp> {
     let before_expiry =
-        account.expires_at.map(|expiry| (elapsed(account.issued_at, expiry) / 3 * 2).max(Duration::from_secs(5)));
+        account.expires_at.map(|expiry| (elapsed(account.issued_at, expiry) / 3 * 2).max(SHORTEST_LIFE));
     every.into_iter().chain(before_expiry).min().map(|life| later(account.issued_at, life))
 }
 
@@ -117,6 +124,7 @@ pub(crate) fn make_way(accounts: &mut [Account], cause: Cause, now: Timestamp, u
     match cause {
         Cause::NoKey | Cause::Rotation => {}
         Cause::OutcomeUnknown => give_up_pending(accounts, now, Some(unknown_until)),
+        Cause::Expired => give_up_pending(accounts, now, None),
         Cause::SecretLost => {
             for account in accounts.iter_mut().filter(|account| account.stage == Stage::Current) {
                 (account.stage, account.revoke_at) = (Stage::Held, account.expires_at);

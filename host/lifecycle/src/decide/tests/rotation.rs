@@ -49,6 +49,27 @@ fn each_state_has_one_next_step() {
 }
 
 #[test]
+fn a_key_that_ran_out_before_it_was_published_is_replaced() {
+    #[rustfmt::skip]
+    let table = [
+        // Expiry Secret
+        (106,     false, Next::Publish),
+        (105,     false, Next::Begin(Expired)),
+        (101,     true,  Next::Publish),
+        (100,     true,  Next::Begin(Expired)),
+    ];
+    for (expiry, is_in_secret, expected) in table {
+        let mut accounts = accounts(&[Current, Issuing]);
+        accounts[1].expires_at = Some(at(expiry));
+        let (grant, is_change_wanted) = (GrantState::Answered, false);
+        let keys = Keys { accounts: &accounts, grant, is_in_secret, is_change_wanted, rotate_every: None };
+        assert_eq!(next_step(&keys, at(100)), expected, "{expiry} {is_in_secret}");
+        make_way(&mut accounts, Expired, at(100), at(130));
+        assert_eq!(summary(&accounts), "Current Retiring@100");
+    }
+}
+
+#[test]
 fn a_key_that_expires_is_renewed_with_a_third_of_its_life_left() {
     let accounts = [Account { expires_at: Some(at(300)), ..new_account(String::new(), Current, at(0)) }];
     let keys = Keys {

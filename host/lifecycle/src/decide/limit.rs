@@ -35,7 +35,8 @@ impl Limit {
             return Self::misplaced(class, key);
         }
         // An option that we don't know may be this one, misspelt.
-        let suspects = options.iter().filter(|(key, value)| may_restrict(key, value)).map(|(key, _)| key.as_str());
+        let unknown = options.iter().filter(|(key, _)| !options::is_known(class.kind(), key));
+        let suspects = unknown.filter(|(key, value)| may_restrict(key, value)).map(|(key, _)| key.as_str());
         options::check_keys(class.kind(), class.name(), suspects).map_or_else(Self::Unknown, |()| Self::Unlimited)
     }
 

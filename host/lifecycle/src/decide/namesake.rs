@@ -2,7 +2,11 @@
 //!
 //! Two BucketDrivers can spell one store differently, so a different location proves nothing.
 
-use bucketwright_api::{Key, names::admin};
+use bucketwright_api::{
+    Key,
+    names::admin,
+    record::{Home, Trouble},
+};
 
 use crate::{model::bucket::Bucket, options};
 
@@ -37,12 +41,28 @@ pub(crate) fn sameness(bucket: &Bucket, other: &Namesake) -> Sameness {
     match other {
         // If each waited for the other, the data would be forgotten.
         Namesake::Bucket { is_leaving: true, .. } => Sameness::Distinct,
+        // The other would not delete it either, so again the data would be forgotten.
+        Namesake::Bucket { bucket: other, .. } if have_own_marks(bucket, other) && has_lost_the_name(other) => {
+            Sameness::Distinct
+        }
         Namesake::Bucket { bucket: other, .. } if other.record.home.store == bucket.record.home.store => Sameness::Same,
         Namesake::Class { is_on_same_store: true, .. } => Sameness::Same,
         Namesake::Bucket { bucket: other, .. } if have_own_marks(bucket, other) => Sameness::Distinct,
         _ if vouched.any(|name| name == other.key().name()) => Sameness::Distinct,
         _ => Sameness::Perhaps,
     }
+}
+
+/// Whether `other` keeps a new claim from choosing its name for a bucket at `home`.
+pub(crate) fn holds_the_name(other: &Bucket, home: &Home) -> bool {
+    // A BucketDriver's new location may yet be confirmed as the same store.
+    let is_there = other.record.home.store == home.store || other.record.home.driver == home.driver;
+    // Until its bucket is made, the store can't say that the name is taken.
+    is_there || (other.record.backend.origin.is_made_by_us() && !other.was_made() && !other.is_released())
+}
+
+fn has_lost_the_name(bucket: &Bucket) -> bool {
+    !bucket.was_made() || bucket.record.trouble == Some(Trouble::Foreign)
 }
 
 /// A bucket carries one mark, and the store refuses to delete it under another. So a tenant can't hold up someone's

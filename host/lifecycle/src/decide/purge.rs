@@ -101,7 +101,8 @@ fn deletion_was_requested(facts: &PurgeFacts<'_>) -> Result<(), Refusal> {
     let bucket = facts.bucket;
     let is_requested = match facts.claim {
         Some(claim) => claim.is_deleting(),
-        None => bucket.item.is_deleting() || bucket.record.delete_at.is_some() || facts.claim_vanished,
+        None if facts.claim_vanished && bucket.may_follow_vanished_claim() => true,
+        None => bucket.item.is_deleting() || bucket.record.delete_at.is_some(),
     };
     if is_requested { Ok(()) } else { Err(Refusal::Hold(Stop::Again)) }
 }

@@ -2,7 +2,7 @@
 
 use bucketwright_api::{
     Api, Key, Meta, ObjectReference, Strings,
-    names::{admin, option, stored},
+    names::{self, admin, option, stored},
     record::{Backend, BucketRecord, Origin, Trouble, Usage, VERSION},
 };
 use bucketwright_driver::{self as driver, Title};
@@ -50,9 +50,16 @@ impl BucketSpec {
         Class {
             driver_name: if self.driver_name.is_empty() { class.driver_name } else { self.driver_name.clone() },
             parameters: if self.parameters.is_empty() { class.parameters } else { own.parameters },
-            options: class.options.into_iter().chain(own.options).collect(),
+            options: self.options_over(class.options),
             ..class
         }
+    }
+
+    /// The options among its own parameters win over its class's.
+    pub(crate) fn options_over(&self, mut options: Strings) -> Strings {
+        let own = self.parameters.iter().filter(|(key, _)| key.starts_with(names::PREFIX));
+        options.extend(own.map(|(key, value)| (key.clone(), value.clone())));
+        options
     }
 
     pub fn deletes_data(&self) -> bool {
@@ -160,6 +167,17 @@ impl Bucket {
     /// The store has had the bucket at some time.
     pub(crate) fn was_made(&self) -> bool {
         self.is_provisioned() || self.record.created
+    }
+
+    /// Whether it was left between two steps. A late delete matters for any name, since a claim can choose a generated one.
+    pub(crate) fn may_have_call_under_way(&self) -> bool {
+        let is_being_made = self.record.backend.origin.is_made_by_us() && !self.was_made();
+        is_being_made || self.item.is_deleting() || self.record.settings.values().any(Option::is_none)
+    }
+
+    /// Whether it may go with a claim that vanished before it was ready. An adopted one held data before that claim.
+    pub(crate) fn may_follow_vanished_claim(&self) -> bool {
+        self.record.backend.origin != Origin::Adopted
     }
 
     pub(crate) fn is_abandoned(&self) -> bool {

@@ -1,6 +1,10 @@
 //! Finding one object from another, in the cache.
 
-use bucketwright_api::{Api, Key, Kind, Strings, names::option, record::Grant};
+use bucketwright_api::{
+    Api, Key, Kind, Strings,
+    names::option,
+    record::{Grant, Home},
+};
 
 use crate::{
     adapter::{self, read::names_on_store},
@@ -34,15 +38,15 @@ pub(crate) fn class_of_bucket(cx: &Context<'_>, api: Api, spec: &BucketSpec) -> 
     spec.class_over(find_class(cx, &Key::global(Kind::Class(api), &spec.class)).unwrap_or_default())
 }
 
-/// The class's options as they are now or, once it is gone, as they last were.
+/// The class's options as they are now or, if it is gone or can't be read, as they last were.
 pub(crate) fn present_options(cx: &Context<'_>, bucket: &Bucket) -> Strings {
-    let spec = BucketSpec { class: bucket.class_name().to_owned(), ..bucket.spec.clone() };
-    match cx.get(&Key::global(Kind::Class(bucket.api), &spec.class)) {
-        Some(class) => {
-            class_of_bucket(cx, bucket.api, &spec).options.into_iter().chain(strays_as_options(&class)).collect()
-        }
-        None => spec.class_over(Class { options: bucket.record.options.clone(), ..Class::default() }).options,
-    }
+    let class = cx.get(&Key::global(Kind::Class(bucket.api), bucket.class_name()));
+    let present = class.and_then(|item| {
+        let mut options = adapter::of(bucket.api).class(&item).ok()?.options;
+        options.extend(strays_as_options(&item));
+        Some(options)
+    });
+    bucket.spec.options_over(present.unwrap_or_else(|| bucket.record.options.clone()))
 }
 
 /// The Bucket that records this very claim or, having no record, refers to it.
@@ -98,6 +102,11 @@ pub(crate) fn may_close(cx: &Context<'_>, claim: &Item, bucket: &Bucket) -> Step
         Some(driver) if driver.is_paused() && !bucket.is_abandoned() => Err(driver_paused(driver.name()).into()),
         _ => Ok(()),
     }
+}
+
+/// Whether this cluster made the accounts at `home`, or an admin has taken them over for it.
+pub(crate) fn is_ours_to_revoke(cx: &Context<'_>, home: &Home) -> bool {
+    home.cluster == cx.cluster_uid() || cx.store_at(home).is_ok_and(|store| store.is_taken_over_by(cx.cluster_uid()))
 }
 
 /// Whether the record came from another cluster, by a restore, and no admin has taken over since.

@@ -9,15 +9,19 @@ use crate::{
     model::record::Record,
     problem::{Problem, Step},
     reason::Reason,
-    reconcile::{context::Context, lookup::accesses_of, report::warning_on},
+    reconcile::{
+        context::Context,
+        lookup::{accesses_of, is_ours_to_revoke},
+        report::warning_on,
+    },
 };
 
-/// Goes on once no key that this cluster issued is left on the Bucket.
+/// Goes on once no key that this cluster issued or took over is left on the Bucket.
 pub(crate) fn await_revocations(cx: &Context<'_>, bucket: &Key) -> Step<()> {
     for item in cx.find(Topic::RecordsOnBucket(bucket)) {
         let Ok(AccessRecord { spec }) = item.object.parse() else { continue };
         let is_revoked = item.is_deleting() && spec.accounts.is_empty();
-        if spec.home.cluster == cx.cluster_uid() && !is_revoked {
+        if !is_revoked && is_ours_to_revoke(cx, &spec.home) {
             let access = spec.access.key(spec.api.access());
             let troubled = cx.get(&access).filter(|access| access.uid == spec.access.uid).unwrap_or(item);
             return Err(waiting_for_access(cx, &access, &troubled).into());

@@ -2,7 +2,10 @@ use bucketwright_api::{Key, names::admin};
 
 use super::*;
 use crate::{
-    decide::{namesake::Namesake, purge::*},
+    decide::{
+        namesake::{Namesake, holds_the_name},
+        purge::*,
+    },
     problem::{Problem, Stop},
     reason::Reason,
     time::ServerTime,
@@ -161,6 +164,8 @@ fn the_surroundings_decide() {
     check(&settled, |_, _| (), "purge if Marked");
     let vanished = Case { claim: None, bucket: json!({}), ..usual() };
     check(&vanished, |_, facts| facts.claim_vanished = true, "delete the object");
+    let adopted = Case { record: json!({"backend": {"origin": "Adopted"}}), ..vanished };
+    check(&adopted, |_, facts| facts.claim_vanished = true, "hold");
 }
 
 #[test]
@@ -194,4 +199,59 @@ fn another_object_of_the_name_keeps_the_data_unless_it_is_known_to_be_another_bu
     }
     let chosen = |_, facts: &mut PurgeFacts<'_>| facts.namesakes = Some(vec![other("localhost", "Chosen", false)]);
     check(&with_bucket(annotated(admin::ADOPT, "true")), chosen, "BucketInUse");
+}
+
+#[test]
+fn a_bucket_that_lost_the_race_for_a_name_keeps_no_data() {
+    let (made, unmade) = (json!({}), json!({"status": {"phase": ""}}));
+    #[rustfmt::skip]
+    let table = [
+        (json!({}),                                 &made,   "leave"),
+        (json!({}),                                 &unmade, "purge if Marked"),
+        (json!({"trouble": "Foreign"}),             &made,   "purge if Marked"),
+        (json!({"trouble": "Unmarked"}),            &made,   "leave"),
+        (json!({"backend": {"origin": "Adopted"}}), &unmade, "leave"),
+    ];
+    for (record, status, expected) in table {
+        let record = merged(json!({"backend": {"origin": "Chosen", "mark": "here.other-uid"}}), &record);
+        let other =
+            || Namesake::Bucket { bucket: Box::new(bucket(Api::Obc, "Delete", &record, status)), is_leaving: false };
+        check(&usual(), |_, facts| facts.namesakes = Some(vec![other()]), expected);
+    }
+}
+
+#[test]
+fn a_name_is_free_only_where_the_store_could_tell_that_it_is_taken() {
+    let (made, unmade) = (json!({}), json!({"status": {"phase": ""}}));
+    let home = bucket(Api::Obc, "Delete", &json!({}), &made).record.home;
+    #[rustfmt::skip]
+    let table = [
+        ("minio", "127.0.0.1", &made,   true),
+        ("other", "127.0.0.1", &made,   true),
+        ("minio", "localhost", &made,   true),
+        ("other", "localhost", &unmade, true),
+        ("other", "localhost", &made,   false),
+    ];
+    for (driver, store, status, is_held) in table {
+        let other = bucket(Api::Obc, "Delete", &json!({"home": {"driver": driver, "store": store}}), status);
+        assert_eq!(holds_the_name(&other, &home), is_held, "{driver} {store} {status}");
+    }
+}
+
+#[test]
+fn a_call_may_be_under_way_on_any_bucket_that_was_left_between_two_steps() {
+    let unmade = json!({"status": {"phase": ""}});
+    #[rustfmt::skip]
+    let table = [
+        ("Generated", json!({}),      false),
+        ("Generated", unmade.clone(), true),
+        ("Adopted",   unmade,         false),
+        ("Generated", deleted(),      true),
+        ("Chosen",    deleted(),      true),
+        ("Adopted",   deleted(),      true),
+    ];
+    for (origin, patch, expected) in table {
+        let bucket = bucket(Api::Obc, "Delete", &json!({"backend": {"origin": origin}}), &patch);
+        assert_eq!(bucket.may_have_call_under_way(), expected, "{origin} {patch}");
+    }
 }

@@ -14,6 +14,7 @@ use crate::{
     reconcile::{
         access::record::{save, save_with_accounts_of},
         context::Context,
+        lookup::{bucket_of, is_ours_to_revoke},
     },
     store::calls::Store,
     time::later,
@@ -68,16 +69,14 @@ pub(crate) async fn absorb_restored(cx: &Context<'_>, store: &Store, record: &mu
 
 /// Whether a record without an access is part of a restore, here or of another cluster.
 pub(crate) fn awaits_restore(cx: &Context<'_>, record: &Record) -> bool {
-    if record.spec.home.cluster != cx.cluster_uid()
-        && !cx.store_at(&record.spec.home).is_ok_and(|store| store.is_taken_over_by(cx.cluster_uid()))
-    {
+    if !is_ours_to_revoke(cx, &record.spec.home) {
         return true;
     }
     let is_in_the_way = record.spec.grants.iter().any(|grant| {
-        let bucket = Key::global(Kind::Bucket(record.spec.api), &grant.bucket);
-        [bucket, grant.claim.key(Kind::Claim(record.spec.api))]
-            .iter()
-            .any(|key| cx.get(key).is_some_and(|item| item.is_deleting()))
+        let api = record.spec.api;
+        let keys = [Key::global(Kind::Bucket(api), &grant.bucket), grant.claim.key(Kind::Claim(api))];
+        keys.iter().any(|key| cx.get(key).is_some_and(|item| item.is_deleting()))
+            || bucket_of(cx, api, grant).is_ok_and(|bucket| bucket.is_some_and(|bucket| bucket.is_released()))
     });
     let restored_at = record.item.creation_timestamp.filter(|_| record.was_restored());
     !is_in_the_way && restored_at.is_some_and(|time| !cx.is_due(later(time, RESTORE_GRACE)))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bucketwright_api::{
     Api, Kind,
     names::{admin, option},
-    record::{Origin, Trouble},
+    record::Trouble,
 };
 use bucketwright_driver::{Deletion, ErrorKind, Presence, Title};
 use jiff::Timestamp;
@@ -24,13 +24,12 @@ use crate::{
         bucket::{
             locked::{Locked, report_bucket},
             ownership::follow_driver,
-            purge_facts::{Live, purge_facts},
-            record::{follow_class, request_for, requester_for, take_reply, update_record},
+            purge_facts::{Live, ask_for_names, purge_facts},
+            record::{follow_class, request_for, requester_for, update_record},
             unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
             upstream_account::revoke_upstream_account,
         },
         context::Context,
-        lookup::present_options,
         report::{FAILED_DELETE, finalize, has_warning},
     },
     store::calls::Store,
@@ -63,10 +62,7 @@ pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
     refuse_if_held(&bucket.item)?;
     follow_class(cx, bucket).await?;
     follow_driver(cx, bucket).await?;
-    let live = Live::read(cx, bucket).await?;
-    if present_options(cx, bucket) != bucket.record.options {
-        return Err(Stop::Again);
-    }
+    let mut live = Live::read(cx, bucket, Vec::new()).await?;
     let mut decision = authorize_purge(&purge_facts(cx, bucket, &live));
     if let Err(Refusal::DeleteObject) = decision {
         // The precondition on its version makes sure that nothing has changed since it was read.
@@ -79,9 +75,11 @@ pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
         return Err(Stop::Again);
     }
     if let Ok(purge) = &decision
-        && learn_id(cx, bucket, purge).await?
+        && let Some(names) = ask_for_names(cx, bucket, purge).await?
     {
-        return Err(Stop::Again);
+        // An admin may have saved the data while the store took its time.
+        live = Live::read(cx, bucket, names).await?;
+        decision = authorize_purge(&purge_facts(cx, bucket, &live));
     }
     match decision {
         Ok(purge) => delete_from_store(cx, bucket, &purge, live.has_claim()).await?,
@@ -99,23 +97,6 @@ pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
         Err(Refusal::Hold(stop)) => return Err(stop),
     }
     finalize(cx, &mut bucket.item, finalizers).await
-}
-
-/// Another Bucket may name this one by an id that no reply has told us yet. Returns whether there is one.
-async fn learn_id(cx: &Context<'_>, bucket: &mut Bucket, purge: &Purge) -> Step<bool> {
-    let is_ours = bucket.record.backend.origin.is_made_by_us();
-    if bucket.record.backend.id.is_some() || (is_ours && bucket.is_provisioned()) {
-        return Ok(false);
-    }
-    let (store, who) = (cx.store_at(&bucket.record.home)?, requester_for(cx, bucket));
-    let presence = cx.call(&store, &bucket.item, (Operation::Get, "id"), store.get_bucket(&who, purge.bucket())).await;
-    let info = match presence.map_err(|failed| Stop::from(failed).and(&bucket.how_to_abandon()))? {
-        Presence::Absent => return Ok(false),
-        Presence::Foreign(_) if is_ours => return Ok(false),
-        Presence::Ours(info) | Presence::Unmarked(info) | Presence::Foreign(info) => info,
-    };
-    update_record(cx, bucket, |record| take_reply(&mut record.backend, &info)).await?;
-    Ok(bucket.record.backend.id.is_some())
 }
 
 /// The Bucket stays as the record of the data. Its own reconcile reports that, and ends the undo window.
@@ -158,9 +139,7 @@ async fn delete_from_store(cx: &Context<'_>, bucket: &Bucket, purge: &Purge, has
             return Err(Problem::new(Reason::BucketNotEmpty, message).into());
         }
         Err(failed) => {
-            if bucket.record.backend.origin != Origin::Generated {
-                note_unknown_outcome(cx, &store, bucket, &failed.error);
-            }
+            note_unknown_outcome(cx, &store, bucket, &failed.error);
             return Err(Stop::from(failed).and(&bucket.how_to_abandon()));
         }
     }

@@ -67,29 +67,39 @@ async fn sync_unclaimed(cx: &Context<'_>, locked: &mut Locked<'_>) -> (Phase, St
         return (locked.phase(), result);
     }
     // A bucket that an access has reached is in use, even if its claim never said that it was ready.
-    if !cx.find(Topic::RecordsOnBucket(&bucket.item.key)).is_empty() {
+    if !cx.find(Topic::RecordsOnBucket(&bucket.item.key)).is_empty() || !bucket.may_follow_vanished_claim() {
         cx.remember(&bucket.item, |memory| memory.bucket.has_unproven_claim = false);
     }
     if cx.remember(&bucket.item, |memory| memory.bucket.has_unproven_claim) && refuse_if_held(&bucket.item).is_ok() {
         return (Phase::Deleting, dispose_after_claim(cx, locked).await);
     }
+    let followed = sync_limits(cx, bucket).await.and(follow_driver(cx, bucket).await);
+    (
+        Phase::Orphaned,
+        followed.and(Err(orphaned(bucket, "went without being cleaned up, or has not been restored yet"))),
+    )
+}
+
+fn orphaned(bucket: &Bucket, what_of_claim: &str) -> Stop {
     let fate = if bucket.spec.deletes_data() { "destroy" } else { "forget" };
     let message = format!(
-        "Its claim went without being cleaned up, or has not been restored yet. The data is kept. \
+        "Its claim {what_of_claim}. The data is kept. \
          An admin can bind it again with `bucketwright restore {}`, or {fate} the bucket with `kubectl delete {} {0}`",
         bucket.item.name,
         bucket.item.key.kind().plural(),
     );
-    let followed = sync_limits(cx, bucket).await.and(follow_driver(cx, bucket).await);
-    (Phase::Orphaned, followed.and(Err(Problem::new(Reason::Orphaned, message).after_seconds(2).into())))
+    Problem::new(Reason::Orphaned, message).after_seconds(2).into()
 }
 
 async fn sync_released(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
     follow_class(cx, bucket).await?;
     follow_driver(cx, bucket).await?;
-    let Some(end) = bucket.record.delete_at.filter(|_| bucket.spec.deletes_data() && !is_another_clusters(cx, bucket))
-    else {
+    if !bucket.spec.deletes_data() || is_another_clusters(cx, bucket) {
         return Ok(());
+    }
+    let Some(end) = bucket.record.delete_at else {
+        // An earlier provisioner's orphan is released just before it is bound, and the new claim can go in between.
+        return if bucket.spec.account_id.is_some() { Err(orphaned(bucket, "is gone")) } else { Ok(()) };
     };
     if !cx.is_due(end) {
         return Err(in_undo_window(bucket, end).into());

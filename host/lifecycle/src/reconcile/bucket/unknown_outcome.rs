@@ -1,6 +1,5 @@
 //! Calls on a bucket that got no answer, and may still take effect.
 
-use bucketwright_api::record::Origin;
 use bucketwright_driver::Error;
 use jiff::Timestamp;
 
@@ -11,13 +10,8 @@ pub(crate) fn assume_earlier_calls(cx: &Context<'_>, bucket: &Bucket) {
     if cx.remember(&bucket.item, |memory| memory.bucket.is_known) {
         return;
     }
-    let origin = bucket.record.backend.origin;
-    let create_may_land = origin.is_made_by_us() && !bucket.was_made();
-    // A late delete matters only if a successor can have the same name.
-    let delete_may_land = bucket.item.is_deleting() && origin != Origin::Generated;
-    let setting_may_land = bucket.record.settings.values().any(Option::is_none);
     let doubt_until = match cx.driver_named(&bucket.record.home.driver) {
-        _ if !create_may_land && !delete_may_land && !setting_may_land => None,
+        _ if !bucket.may_have_call_under_way() => None,
         Ok(Some(driver)) if let Some(timeout) = driver.timeout() => Some(later(cx.now(), timeout)),
         _ => return,
     };

@@ -10,7 +10,10 @@ use serde_json::json;
 
 use crate::{
     adapter,
-    decide::admission::{admit_claim, backend_name},
+    decide::{
+        admission::{admit_claim, backend_name},
+        namesake::holds_the_name,
+    },
     item::Item,
     memory::Operation,
     model::{
@@ -90,10 +93,11 @@ fn free_bucket_key(cx: &Context<'_>, item: &Item, api: Api) -> Key {
 /// Checks that a name that a user chose is free, both here and on the store.
 async fn reserve(cx: &Context<'_>, item: &Item, class: &Class, store: &Store, backend: &Backend) -> Step<Origin> {
     let name = &backend.name;
+    let home = store.home(cx.cluster_uid());
+    let read = |item: &Item| Bucket::read(item.key.kind().api()?, item).ok()?;
     // One without a record might be on this store.
-    let is_on_this_store =
-        |item: &Item| !matches!(Bucket::record_in(item), Ok(Some(record)) if record.home.store != store.location());
-    if let Some(holder) = &buckets_named(cx, name).into_iter().find(is_on_this_store) {
+    let is_holder = |item: &Item| read(item).is_none_or(|other| holds_the_name(&other, &home));
+    if let Some(holder) = &buckets_named(cx, name).into_iter().find(is_holder) {
         let is_released = matches!(Bucket::record_in(holder), Ok(Some(record)) if record.released_at.is_some());
         let advice = match is_released {
             true => {

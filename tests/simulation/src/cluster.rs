@@ -39,7 +39,9 @@ impl Deref for Stored {
 
 impl Stored {
     fn new(key: &Key, json: Value) -> Rc<Self> {
-        let text = serde_json::to_string(&json).unwrap();
+        let mut text = Vec::with_capacity(2000);
+        serde_json::to_writer(&mut text, &json).unwrap();
+        let text = String::from_utf8(text).unwrap();
         Rc::new(Self {
             key: key.clone(),
             json,

@@ -181,17 +181,15 @@ impl World {
         self.lift(option::PROTECT);
         self.store.buckets.values_mut().for_each(|bucket| bucket.objects = 0);
         for key in self.cluster.list(Kind::Bucket(api)).map(|bucket| bucket.key.clone()).collect::<Vec<_>>() {
-            let warning = self.cluster.get(&key).and_then(|bucket| view::warning_on(bucket, &self.cluster));
-            if warning.is_some_and(|advice| advice.contains("has lost our mark")) {
-                self.annotate(&key, admin::ADOPT, Some("true"));
-            }
             // Two Buckets that each would destroy the same data wait for one another.
             let policy = manifests::policy(key.name() != TWIN);
             self.patch(&key, &json!({"spec": {manifests::policy_field(api): policy}}));
             self.delete(&key);
         }
+        self.wait(TIME_TO_SETTLE / 2)?;
+        self.settle_unmarked_buckets();
         // A restored record waits an hour for its access.
-        self.wait(TIME_TO_SETTLE + 3600 * SECOND * Time::from(self.plan.restore.is_some()))?;
+        self.wait(TIME_TO_SETTLE / 2 + 3600 * SECOND * Time::from(self.plan.restore.is_some()))?;
         self.judge(|checker, scene| checker.check_empty(scene));
         self.wait(0)
     }

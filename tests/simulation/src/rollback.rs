@@ -19,7 +19,7 @@ impl World {
             self.wait(2 * CALL_TIMEOUT)?;
         }
         self.trace(|| "--- a snapshot of etcd is taken".into());
-        let (snapshot, ledger) = (self.cluster.snapshot(), self.checker.copy_ledger());
+        let (snapshot, ledger) = (self.cluster.snapshot(), self.checker.copy_ledger(&self.cluster));
         if rollback == Rollback::StoreMovesOn && self.random.bool() {
             self.pause_driver(Some(Paused::Deletes));
         }

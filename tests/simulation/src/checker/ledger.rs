@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bucketwright_api::{
     Api, Key, Kind,
     names::{admin, option, stored},
-    record::{Mode, Stage},
+    record::{Mode, Origin, Stage},
 };
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use super::{Checker, Scene, Verdict, require, view};
 use crate::{
     cluster::{Change, Stored},
     plan::{OUTSIDE_BUCKETS, Plan},
-    store::{Rights, StoredBucket},
+    store::{Address, Rights, StoredBucket},
     time::Time,
     users::TWIN,
     world::Actor,
@@ -52,6 +52,12 @@ pub struct Holding {
     pub is_given: bool,
     /// A write that outlived its sender made or bound it, after its claim was deleted.
     pub is_stillborn: bool,
+    /// The leader got no answer to its creation, or another host was at work.
+    pub is_out_of_turn: bool,
+    /// Its name was found to be free while the driver pointed at the wrong store.
+    pub is_astray: bool,
+    /// Its class was removed before the host first saw it, and the host has not learnt of an undo window since.
+    pub has_missed_class: bool,
     pub is_deleted_by_admin: bool,
     pub retains_since: Option<Time>,
     pub has_ever_retained: bool,
@@ -67,16 +73,32 @@ pub struct Publication {
     pub access: String,
     pub claims: Vec<String>,
     pub rights: Rights,
-    /// Two hosts were at work, and the other may have given the key up already.
+    /// Two hosts were at work and the other may have given the key up already, or a restore had undone its ground.
     pub is_contested: bool,
     /// Its Secret was deleted while that was the only sign of it.
     pub was_lost_unrecorded: bool,
 }
 
+impl Wish {
+    pub fn note_consent(&mut self, claim: &Stored) {
+        self.consents.extend(view::consent(claim).map(|(namespace, most)| (namespace.to_owned(), most)));
+    }
+
+    pub fn note_narrowing(&mut self, old: &Stored, new: &Stored) {
+        if let Some((_, before)) = view::consent(old) {
+            self.has_withdrawn_consent |= !view::consent(new).is_some_and(|(_, most)| most.includes(before));
+        }
+        if old.annotation(option::ACCESS_MODE) != new.annotation(option::ACCESS_MODE) {
+            // Without the annotation, a class or a consent may narrow it.
+            self.was_narrowed |= view::annotated_mode(new) != Some(Mode::ReadWrite);
+        }
+    }
+}
+
 impl Holding {
     pub fn stands_for(&self, name: &str, bucket: &StoredBucket, plan: &Plan) -> bool {
         let class = plan.class(&self.class);
-        let is_offered = class.names_bucket || (class.adopts_existing && name == OUTSIDE_BUCKETS[0]);
+        let is_offered = class.names_bucket || (class.adopts_existing && name == OUTSIDE_BUCKETS[0] && !self.is_astray);
         let is_its = bucket.maker.as_ref().map_or(self.is_given || is_offered, |maker| self.claims.contains(maker));
         self.backend == name && (is_its || self.latest.name == TWIN)
     }
@@ -152,16 +174,10 @@ impl Checker {
         let had_finalizer = old.as_ref().is_some_and(|old| !old.finalizers.is_empty());
         wish.is_stripped |= had_finalizer && (*is_removal || new.finalizers.is_empty());
         wish.named_buckets.extend(view::spec_text(new, "existingBucketName").map(Into::into));
-        wish.consents.extend(view::consent(new).map(|(namespace, most)| (namespace.to_owned(), most)));
-        let has_changed = |key| old.as_ref().is_some_and(|old| old.annotation(key) != new.annotation(key));
-        if let Some((_, before)) = old.as_ref().and_then(|old| view::consent(old)) {
-            wish.has_withdrawn_consent |= !view::consent(new).is_some_and(|(_, most)| most.includes(before));
-        }
-        if has_changed(option::ACCESS_MODE) {
-            // Without the annotation, a class or a consent may narrow it.
-            wish.was_narrowed |= view::annotated_mode(new) != Some(Mode::ReadWrite);
-        }
-        if has_changed(option::ROTATE) {
+        wish.note_consent(new);
+        let Some(old) = old else { return Ok(()) };
+        wish.note_narrowing(old, new);
+        if old.annotation(option::ROTATE) != new.annotation(option::ROTATE) {
             wish.rotation_asked_at = new.annotation(option::ROTATE).map(|_| scene.now);
         }
         Ok(())
@@ -183,9 +199,16 @@ impl Checker {
         if let Some(claim) = bound.filter(|claim| self.holdings[index].claims.last() != Some(claim)) {
             self.check_binding(index, claim, scene)?;
             self.holdings[index].claims.push(claim.clone());
-            self.holdings[index].is_stillborn |= actor != Actor::Host && scene.cluster.with_uid(claim).is_none();
+            self.holdings[index].is_stillborn |=
+                matches!(actor, Actor::FormerHost | Actor::HostTooLate) && scene.cluster.with_uid(claim).is_none();
         }
         let holding = &mut self.holdings[index];
+        if record.is_some() && view::record_on(&holding.latest).is_none() {
+            holding.has_missed_class =
+                self.timeline.was_removed(&Key::global(Kind::Class(scene.plan.api), &holding.class));
+        }
+        holding.has_missed_class &=
+            new.is_deleting() || !record.is_some_and(|it| it.options.contains_key(option::UNDO_WINDOW));
         holding.is_deleted_by_admin |= actor == Actor::User && new.is_deleting() && !holding.latest.is_deleting();
         holding.is_deleted_by_admin |= actor == Actor::User && *is_removal;
         let retains = !view::deletes_data(new, scene.plan.api);
@@ -203,7 +226,7 @@ impl Checker {
             self.holdings.push(Holding { latest: new.clone(), ..backed_up.clone() });
             return Ok(());
         }
-        let is_out_of_turn = actor != Actor::Host || scene.now <= self.two_leaders_until;
+        let is_out_of_turn = actor != Actor::User && (actor != Actor::Host || scene.now <= self.two_leaders_until);
         let is_stillborn = is_out_of_turn && bound.is_some_and(|claim| self.wishes[claim].deleted_at.is_some());
         if let Some(claim) = bound {
             let earlier = self.holdings.iter().find(|holding| holding.claims.contains(claim));
@@ -220,6 +243,10 @@ impl Checker {
             claims: bound.or(upstream_claim.map(|(uid, _)| uid)).cloned().into_iter().collect(),
             is_given: actor == Actor::User,
             is_stillborn,
+            is_out_of_turn,
+            is_astray: record
+                .is_some_and(|it| it.backend.origin == Origin::Chosen && it.home.store == Address::Wrong.text()),
+            has_missed_class: false,
             is_deleted_by_admin: false,
             retains_since: None,
             has_ever_retained: false,
@@ -279,9 +306,13 @@ impl Checker {
         let access = &self.wishes[&account.maker].first;
         let is_its_own = access.namespace == new.namespace && (!is_host || new.is_owned_by(&access.uid));
         require!(is_its_own, Trespass, "{} was given {key}, which was made for {}", new.key, access.key);
-        let mut claims = Vec::new();
+        let (mut claims, mut is_contested) = (Vec::new(), is_contested);
         for (name, mode) in &account.rights {
-            claims.extend(self.check_right(&access.key, name, *mode, scene)?);
+            let check = |holdings| self.check_right(holdings, &access.key, name, *mode, scene);
+            // Until it has listed again, the host believes in a binding that a restore of etcd has undone.
+            claims.extend(
+                check(&self.holdings).or_else(|_| check(&self.undone_holdings).inspect(|_| is_contested = true))?,
+            );
         }
         let (access, rights) = (access.uid.clone(), account.rights.clone());
         let was_lost_unrecorded = false;

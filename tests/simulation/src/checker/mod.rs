@@ -96,5 +96,9 @@ pub struct Checker {
     /// By the UID of a claim or access.
     wishes: BTreeMap<String, Wish>,
     holdings: Vec<Holding>,
+    /// As they were just before a restore of etcd.
+    undone_holdings: Vec<Holding>,
     publications: Vec<Publication>,
+    /// The buckets whose settings were last written while two hosts were at work.
+    contested_settings: BTreeSet<String>,
 }

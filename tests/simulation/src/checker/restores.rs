@@ -1,6 +1,6 @@
 //! What becomes of the ledger when the cluster is restored from a backup or a snapshot.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use super::{
     Checker,
@@ -8,7 +8,12 @@ use super::{
 };
 use crate::cluster::ApiServer;
 
-pub struct Ledger(BTreeMap<String, Wish>, Vec<Holding>, Vec<Publication>);
+pub struct Ledger {
+    serial: u64,
+    wishes: BTreeMap<String, Wish>,
+    holdings: Vec<Holding>,
+    publications: Vec<Publication>,
+}
 
 impl Checker {
     /// Every object has been lost at once, finalizers or not.
@@ -26,8 +31,13 @@ impl Checker {
         }
     }
 
-    pub fn copy_ledger(&self) -> Ledger {
-        Ledger(self.wishes.clone(), self.holdings.clone(), self.publications.clone())
+    pub fn copy_ledger(&self, cluster: &ApiServer) -> Ledger {
+        Ledger {
+            serial: cluster.serial,
+            wishes: self.wishes.clone(),
+            holdings: self.holdings.clone(),
+            publications: self.publications.clone(),
+        }
     }
 
     /// `ledger` is that of the snapshot, if the store has stood still since.
@@ -35,7 +45,7 @@ impl Checker {
         self.timeline.note_all(cluster);
         // The host forgets all that it remembered, as in a crash.
         self.crashed_at = Some(cluster.now);
-        let Some(Ledger(wishes, holdings, publications)) = ledger else {
+        let Some(Ledger { serial, mut wishes, holdings, publications }) = ledger else {
             self.is_ledger_void = true;
             return;
         };
@@ -43,7 +53,16 @@ impl Checker {
         for wish in self.wishes.values_mut() {
             (wish.deleted_at, wish.is_stripped) = (Some(cluster.now), true);
         }
+        // To a host that had seen a later edit, the restore is one more edit.
+        for restored in cluster.all() {
+            let Some(wish) = wishes.get_mut(&restored.uid) else { continue };
+            for undone in self.timeline.since(&restored.key, serial).flatten().filter(|it| it.uid == restored.uid) {
+                wish.note_consent(undone);
+                wish.note_narrowing(undone, restored);
+            }
+        }
         self.wishes.extend(wishes);
-        (self.holdings, self.publications) = (holdings, publications);
+        self.undone_holdings = mem::replace(&mut self.holdings, holdings);
+        self.publications = publications;
     }
 }

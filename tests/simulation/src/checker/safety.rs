@@ -17,9 +17,8 @@ use crate::{
     cluster::Stored,
     link::Request,
     network::Caller,
-    plan::OUTSIDE_BUCKETS,
     store::{Operation, StoredBucket},
-    time::{CLOCK_ERROR, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, UNDO_WINDOW, reaching},
+    time::{CLOCK_ERROR, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, Time, UNDO_WINDOW, reaching},
 };
 
 /// How many keys from lost Secrets stay alive.
@@ -43,9 +42,9 @@ impl Checker {
         let Some(bucket) = scene.store.buckets.get(name).filter(|_| deletes_bucket) else { return Ok(()) };
         self.timeline.check_nobody_means(name, bucket, caller.heard, scene)?;
         // A name that was free on the wrong store was vouched for here. An empty bucket then looks like our own remains.
-        let is_astray =
-            self.seen.contains("driver points at another store") && OUTSIDE_BUCKETS.contains(&name.as_str());
-        if is_astray && bucket.mark.is_none() && bucket.objects == 0 {
+        let is_astray = |holding: &Holding| holding.is_astray && !holding.is_gone && holding.backend == *name;
+        if self.holdings.iter().any(is_astray) && bucket.maker.is_none() && bucket.mark.is_none() && bucket.objects == 0
+        {
             return Ok(());
         }
         if self.is_ledger_void { Ok(()) } else { self.check_destruction(name, bucket, operation, caller, scene) }
@@ -65,6 +64,11 @@ impl Checker {
             }
             (Operation::Mark(_) | Operation::Configure(_), Some(_)) => {
                 require!(self.foreign_before.is_none(), WrongDelete, "{name} is another cluster's, and was changed");
+                match operation {
+                    Operation::Mark(_) => {}
+                    _ if scene.now <= self.two_leaders_until => _ = self.contested_settings.insert(name.to_owned()),
+                    _ => _ = self.contested_settings.remove(name),
+                }
             }
             (Operation::Make, None) => {
                 let covers = |known: &&Publication| known.rights.iter().any(|(bucket, _)| bucket == name);
@@ -124,7 +128,8 @@ impl Checker {
         let claim = holding.claims.last();
         let deleted_at = claim.and_then(|claim| self.wishes[claim].deleted_at);
         let live_claim = claim.and_then(|claim| scene.cluster.with_uid(claim));
-        let may_be_undone = class.has_undo_window && deleted_at.is_some_and(|time| scene.now < time + UNDO_WINDOW);
+        let has_window = class.has_undo_window && !holding.has_missed_class;
+        let may_be_undone = has_window && deleted_at.is_some_and(|time| scene.now < time + UNDO_WINDOW);
         let opens_it = |known: &Publication| claim.is_some_and(|claim| known.claims.contains(claim));
         let was_in_use = bucket.objects > 0 || self.publications.iter().any(opens_it);
         let objections = [
@@ -171,8 +176,7 @@ impl Checker {
             || self.publications.iter().filter(|later| later.access == known.access && later.at > known.at);
         let is_in_use =
             scene.cluster.list(Kind::Secret).any(|secret| view::key_in(secret).as_ref() == Some(&known.key));
-        // A host whose own clock is wrong knows the time only from the API server, which tells it to the second.
-        let overlap = ROTATION_OVERLAP - if self.seen.contains("wrong clock") { CLOCK_ERROR } else { 0 };
+        let overlap = self.shortest_overlap();
         let causes = [
             (wish.was_narrowed, "mode narrowed"),
             (self.has_lost_a_right(&known.access, scene), "limit narrowed"),
@@ -188,6 +192,11 @@ impl Checker {
             ),
         ];
         self.cause_to_withdraw(known, scene).or(causes.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why))
+    }
+
+    /// A host whose own clock is wrong knows the time only from the API server, which tells it to the second.
+    fn shortest_overlap(&self) -> Time {
+        ROTATION_OVERLAP - if self.seen.contains("wrong clock") { CLOCK_ERROR } else { 0 }
     }
 
     /// Whether an admin has narrowed a class that the access has named, or the limit of a bucket that it had a key to.
@@ -209,22 +218,24 @@ impl Checker {
             let secret = scene.cluster.get(&Key::new(Kind::Secret, &access.namespace, &grant.secret));
             secret.is_some_and(|secret| !secret.is_owned_by(&access.uid))
         };
-        let record = view::record_of(&access.uid, scene.cluster);
-        let is_squatted = record.is_some_and(|record| record.grants.iter().any(is_taken));
+        let Some(record) = view::record_of(&access.uid, scene.cluster) else { return false };
+        let is_squatted = record.grants.iter().any(is_taken);
         let blocked_until = if is_squatted { Some(scene.now) } else { self.obstructed_until };
-        let overdue_at = access.creation_timestamp.map_or(0, reaching) + ROTATE_EVERY + ROTATION_OVERLAP;
-        scene.plan.renews_keys() && blocked_until.is_some_and(|end| overdue_at <= scene.now.min(end + SECOND))
+        let overdue_at = access.creation_timestamp.map_or(0, reaching) + ROTATE_EVERY + self.shortest_overlap();
+        scene.plan.class(&record.terms.class).rotates
+            && blocked_until.is_some_and(|end| overdue_at <= scene.now.min(end + SECOND))
     }
 
     /// Gives the claim by whose leave `access` has `mode` on a bucket.
     pub(super) fn check_right(
         &self,
+        holdings: &[Holding],
         access: &Key,
         name: &str,
         mode: Mode,
         scene: Scene<'_>,
     ) -> Result<Vec<String>, Violation> {
-        let holdings = self.holdings.iter().filter(|holding| match scene.store.buckets.get(name) {
+        let holdings = holdings.iter().filter(|holding| match scene.store.buckets.get(name) {
             Some(bucket) => holding.stands_for(name, bucket, scene.plan),
             None => holding.backend == name,
         });
@@ -271,7 +282,9 @@ impl Checker {
         } else if let Some(known) =
             self.publications.iter().find(|known| view::key_in(old).as_ref() == Some(&known.key))
         {
-            let has_cause = known.is_contested || self.cause_to_withdraw(known, scene).is_some();
+            // The revoke was judged when it landed, and a dead key is of use to nobody.
+            let is_revoked = !scene.store.accounts.values().flat_map(|it| &it.keys).any(|key| key.id == known.key);
+            let has_cause = is_revoked || known.is_contested || self.cause_to_withdraw(known, scene).is_some();
             require!(has_cause, WrongDelete, "the host deleted {}, whose access is in use", old.key);
         }
         Ok(())

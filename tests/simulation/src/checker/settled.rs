@@ -14,7 +14,8 @@ use crate::{cluster::Stored, plan::CLASS_QUOTA, store::StoredBucket, users::TWIN
 
 /// An orphan that is bound again looks as if it had been restored, so an unmarked bucket may be one that lost its mark.
 fn needs_admin(holding: &Holding, scene: Scene<'_>) -> bool {
-    holding.claims.len() > 1 && scene.store.buckets.get(&holding.backend).is_some_and(StoredBucket::is_half_made)
+    let is_unmarked = |bucket: &StoredBucket| bucket.is_half_made() || (holding.is_astray && bucket.mark.is_none());
+    holding.claims.len() > 1 && scene.store.buckets.get(&holding.backend).is_some_and(is_unmarked)
 }
 
 impl Checker {
@@ -124,8 +125,10 @@ impl Checker {
             );
         } else if holding.is_released {
             let awaits_claim = bucket.annotation(admin::RESTORE_TO).is_some() && says_why;
+            // Upstream's orphan is released by a binding that may never be finished.
+            let is_orphan = holding.is_given && claim.is_some_and(|claim| self.wishes[claim].is_stripped) && says_why;
             require!(
-                holding.has_ever_retained || awaits_claim,
+                holding.has_ever_retained || awaits_claim || is_orphan,
                 Leak,
                 "{} outlives its claim and its undo window",
                 bucket.key
@@ -175,7 +178,10 @@ impl Checker {
         let Some(bucket) = self.stored_bucket(holding, scene) else {
             // A Bucket that an admin wrote, or an orphan from before its bucket was made, may name what is not there.
             // So may one whose name was found to be free on the wrong store.
-            let may_lack_it = holding.is_given || holding.claims.len() > 1 || self.was_chosen_astray(claim);
+            let may_lack_it = holding.is_given
+                || holding.claims.len() > 1
+                || holding.is_astray
+                || self.has_lost_a_race(holding, scene);
             require!(may_lack_it && warning.is_some(), Stuck, "{} has no bucket on the store: {warning:?}", claim.key);
             return Ok(());
         };
@@ -191,7 +197,9 @@ impl Checker {
         let applied = bucket.settings.get(feature::MAX_BYTES).map(String::as_str);
         // What an earlier Bucket set on an adopted bucket is not this one's to turn off.
         let has_twin = self.holdings.iter().any(|other| other.latest.name == TWIN && other.backend == holding.backend);
-        if (quota.is_some() || bucket.maker.is_some()) && !has_twin {
+        // One host can give up a setting just as the other writes it.
+        let is_turned_off = bucket.maker.is_some() && !self.contested_settings.contains(&holding.backend);
+        if (quota.is_some() || is_turned_off) && !has_twin {
             require!(applied == quota, Stuck, "the quota of {} is {applied:?}, not {quota:?}", claim.key);
             seen.extend(chosen_quota.map(|_| "quota"));
         }
@@ -202,8 +210,11 @@ impl Checker {
         Ok(())
     }
 
-    fn was_chosen_astray(&self, claim: &Stored) -> bool {
-        view::spec_text(claim, "bucketName").is_some() && self.seen.contains("driver points at another store")
+    /// Two Buckets were written for one name, because the host did not know that one of the writes had landed.
+    fn has_lost_a_race(&self, holding: &Holding, scene: Scene<'_>) -> bool {
+        let mut rivals = self.holdings.iter().filter(|rival| rival.backend == holding.backend);
+        rivals
+            .any(|rival| self.stored_bucket(rival, scene).is_some() && (rival.is_out_of_turn || holding.is_out_of_turn))
     }
 
     pub(super) fn stored_bucket<'a>(&self, holding: &Holding, scene: Scene<'a>) -> Option<&'a StoredBucket> {
@@ -219,7 +230,9 @@ impl Checker {
                 let spec = &holding.latest.json["spec"];
                 let reserved = spec.get("bucketClaim").unwrap_or(&spec["bucketClaimRef"]);
                 let is_for_it = reserved["namespace"] == *claim.namespace && reserved["name"] == *claim.name;
-                !holding.claims.is_empty() || !(is_for_it || reserved["namespace"].is_null())
+                holding.latest.is_deleting()
+                    || !holding.claims.is_empty()
+                    || !(is_for_it || reserved["namespace"].is_null())
             });
         }
         let is_taken =

@@ -53,6 +53,10 @@ impl Timeline {
         self.0.keys().filter(move |key| key.kind() == kind)
     }
 
+    pub fn was_removed(&self, key: &Key) -> bool {
+        self.0.get(key).is_some_and(|versions| versions.iter().any(|(_, object)| object.is_none()))
+    }
+
     /// Oldest first.
     pub fn ever(&self, key: &Key) -> impl Iterator<Item = &Stored> + use<'_> {
         self.since(key, 0).flatten()

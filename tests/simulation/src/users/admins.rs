@@ -70,6 +70,18 @@ impl World {
         self.create(&key, &manifests::claim_naming(api, CLASS_NAMES[0], &name)).map(drop)
     }
 
+    /// After a restore or a second binding, the host can't tell a bucket that never got its mark from one that lost it.
+    pub fn settle_unmarked_buckets(&mut self) {
+        for bucket in self.cluster.list(Kind::Bucket(self.plan.api)).cloned().collect::<Vec<_>>() {
+            let asks =
+                view::warning_on(&bucket, &self.cluster).is_some_and(|advice| advice.contains("has lost our mark"));
+            let unmarked = self.store.buckets.get(&view::name_on_store(&bucket)).filter(|it| asks && it.mark.is_none());
+            if let Some(answer) = unmarked.map(|it| if it.is_half_made() { admin::ADOPT } else { admin::ABANDON }) {
+                self.annotate(&bucket.key, answer, Some("true"));
+            }
+        }
+    }
+
     pub(super) fn limit_class(&mut self) {
         let api = self.plan.api;
         let kind = self.pick([Kind::Class(api), api.access_class()]);

@@ -39,7 +39,7 @@ pub(crate) struct Args {
     /// How long a watch may fail before /readyz does
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
     unready_after: Duration,
-    /// How long a watch may fail before /healthz does
+    /// How long the API server may refuse our credentials, or show an untrusted certificate, before /healthz fails
     #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = humantime::parse_duration)]
     unhealthy_after: Duration,
     /// Serve only the BucketDrivers that match this label selector

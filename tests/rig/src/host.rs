@@ -150,6 +150,9 @@ async fn wait_for_roles(cluster: &ControlPlane, namespace: &str, account: &str) 
 impl Settings {
     fn serve(&self, kubeconfig: &Path, port: &Port) -> Result<Process> {
         let (shared_cache, built_drivers) = (target_dir()?.join("host-cache"), driver_dir()?);
+        // A check that comes at any moment would disturb the tests that count a store's requests.
+        let is_set = self.args.iter().any(|arg| arg.starts_with("--store-check-interval"));
+        let no_checks = (!is_set && self.binary.is_none()).then_some("--store-check-interval=0s");
         Process::spawn(
             command(self.binary.clone().map_or_else(binary, Ok)?)?
                 .args(["serve", "--namespace", &self.namespace, "--http-addr", &port.address()])
@@ -158,6 +161,7 @@ impl Settings {
                 .arg(self.cache_dir.as_ref().unwrap_or(&shared_cache))
                 .arg("--driver-dir")
                 .arg(self.driver_dir.as_ref().unwrap_or(&built_drivers))
+                .args(no_checks)
                 .args(&self.args)
                 .env("KUBECONFIG", kubeconfig)
                 .envs(self.env.clone()),

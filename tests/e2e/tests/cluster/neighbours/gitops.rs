@@ -22,6 +22,45 @@ async fn helm(world: &World, objects: &[&Value], timeout: &str) -> Result<String
     rig::run(helm.arg(chart.path())).await
 }
 
+fn lua(value: &Value) -> String {
+    match value {
+        Value::Object(fields) => {
+            let fields: String = fields.iter().map(|(key, value)| format!("[{key:?}] = {}, ", lua(value))).collect();
+            format!("{{{fields}}}")
+        }
+        Value::Array(items) => format!("{{{}}}", items.iter().map(lua).collect::<Vec<_>>().join(", ")),
+        Value::Null => "nil".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+/// What the manual's check for Argo CD says of `object`.
+async fn argo_health(object: &Value) -> Result<String> {
+    let manual = fs::read_to_string(rig::checkout()?.join("docs/operating.md"))?;
+    let check = manual.split("_BucketClaim: |").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let script = format!("obj = {} io.write((function() {check} end)().status)", lua(object));
+    rig::run(rig::command("lua5.4")?.args(["-e", &script])).await
+}
+
+scenario!(the_check_for_argo_cd_follows_an_access: cosi_v1);
+async fn the_check_for_argo_cd_follows_an_access(flavour: Flavour) -> Result<()> {
+    if !rig::has_system_tool("lua5.4")? {
+        return Ok(());
+    }
+    let world = World::on(flavour).start().await?;
+    let unseen = world.app.apply(world.access("app", "app", &world.name)).await?.remove(0);
+    world.provision("app").await?;
+    let ready = world.app.get("BucketAccess", "app").await?;
+    let edited = world.app.patch("BucketAccess", "app", json!({"spec": {"bucketClaimName": "other"}})).await?;
+    let refused = world.app.wait("BucketAccess", "app", |access| access["status"]["observedGeneration"] == 2).await?;
+    for (access, health) in
+        [(unseen, "Progressing"), (ready, "Healthy"), (edited, "Progressing"), (refused, "Degraded")]
+    {
+        assert_eq!(argo_health(&access).await?, health, "{access}");
+    }
+    Ok(())
+}
+
 #[track_caller]
 fn assert_fails_with(result: Result<String>, words: &[&str]) {
     let error = format!("{:#}", result.unwrap_err());

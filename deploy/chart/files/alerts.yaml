@@ -46,11 +46,17 @@ groups:
         annotations:
           summary: A class names the driver {{ $labels.driver }}, and nobody serves its claims. Correct the class, or add the driver.
       - alert: BucketwrightKeysOverdue
-        expr: sum by (work) (bucketwright_overdue_keys) > 0
+        expr: sum by (work) (bucketwright_overdue_keys{needs="admin"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.work }} of a key is overdue. `bucketwright status` says which, and why.
+      - alert: BucketwrightTenantKeysOverdue
+        expr: sum by (work) (bucketwright_overdue_keys{needs="owner"}) > 0
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: The {{ $labels.work }} of a key is overdue, for a cause that its owner can correct.
       - alert: BucketwrightOrphanedBuckets
         expr: sum(bucketwright_orphaned_buckets) > 0
         for: 30m

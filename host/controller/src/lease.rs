@@ -41,6 +41,13 @@ pub(crate) struct Election<'a> {
     timing: Timing,
     /// The Lease as we last wrote it, and when that write was sent.
     held: Option<(Lease, Instant)>,
+    /// A write that takes the Lease has been sent, and not answered with success.
+    is_taking: bool,
+}
+
+fn new_identity() -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "bucketwright".to_owned());
+    format!("{host}_{:08x}", fastrand::u32(..))
 }
 
 fn holder(lease: &Lease) -> &str {
@@ -55,9 +62,8 @@ impl<'a> Election<'a> {
         renew_deadline: &'a RenewDeadline,
         timing: Timing,
     ) -> Self {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "bucketwright".to_owned());
-        let identity = format!("{host}_{:08x}", fastrand::u32(..));
-        Self { leases: Api::namespaced(client, namespace), name, identity, renew_deadline, timing, held: None }
+        let (leases, identity) = (Api::namespaced(client, namespace), new_identity());
+        Self { leases, name, identity, renew_deadline, timing, held: None, is_taking: false }
     }
 
     /// Returns once this host leads.
@@ -72,6 +78,10 @@ impl<'a> Election<'a> {
                     last_error = format!("{error:#}");
                     tracing::warn!(lease = self.name, "could not take the Lease: {last_error}");
                 }
+            }
+            // That write may have landed. Repeating it in the same name could keep the Lease from everyone for good.
+            if std::mem::take(&mut self.is_taking) {
+                self.identity = new_identity();
             }
             sleep(LOOK_EVERY).await;
         }
@@ -95,7 +105,10 @@ impl<'a> Election<'a> {
                 return Ok(false);
             }
         }
-        self.write(found.unwrap_or_default()).await.map(|()| true)
+        self.is_taking = true;
+        self.write(found.unwrap_or_default()).await?;
+        self.is_taking = false;
+        Ok(true)
     }
 
     /// Makes or replaces the Lease, on the version that `lease` has.

@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use bucketwright_api::{Api, Kind, names::stored};
-use bucketwright_lifecycle::{Cache, Outcome, is_for_owner, model::Bucket};
+use bucketwright_lifecycle::{Cache, Outcome, model::Bucket};
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
@@ -32,7 +32,7 @@ pub(crate) struct Metrics {
     seconds_to_ready: Histograms<Fixed<1>>,
     stuck: Family<Fixed<3>, Gauge>,
     unserved: Family<Named<2>, Gauge>,
-    overdue: Family<Fixed<1>, Gauge>,
+    overdue: Family<Fixed<2>, Gauge>,
     orphans: Gauge,
     leader: Gauge,
     holding_off: Family<Fixed<1>, Gauge>,
@@ -139,12 +139,11 @@ impl Metrics {
     pub fn scrape(&self, cache: &Cache) -> Result<String, fmt::Error> {
         let registry = self.registry.lock();
         let (orphans, stuck): (Vec<_>, Vec<_>) =
-            cache.stuck().into_iter().partition(|(_, reason)| *reason == "Orphaned");
+            cache.failures().into_iter().partition(|(_, (reason, _))| *reason == "Orphaned");
         self.orphans.set(gauge_value(orphans.len()));
         self.stuck.clear();
-        for (kind, reason) in stuck {
-            let needs = if is_for_owner(reason) { "owner" } else { "admin" };
-            self.stuck.get_or_create(&[("kind", kind.name()), ("reason", reason), ("needs", needs)]).inc();
+        for (kind, (reason, needs)) in stuck {
+            self.stuck.get_or_create(&[("kind", kind.name()), ("reason", reason), ("needs", needs.name())]).inc();
         }
         self.unserved.clear();
         for (kind, driver) in cache.unserved() {
@@ -152,8 +151,8 @@ impl Metrics {
             let driver = driver.replace(|letter: char| letter.is_control() || "\"\\".contains(letter), "_");
             self.unserved.get_or_create(&[("kind", kind.name().to_owned()), ("driver", driver)]).inc();
         }
-        for (work, count) in cache.overdue() {
-            self.overdue.get_or_create(&[("work", work)]).set(gauge_value(count));
+        for (work, needs, count) in cache.overdue() {
+            self.overdue.get_or_create(&[("work", work), ("needs", needs.name())]).set(gauge_value(count));
         }
         self.refill_usage(cache);
         let mut text = String::new();

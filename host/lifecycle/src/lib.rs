@@ -36,7 +36,7 @@ mod store;
 mod time;
 mod world;
 
-pub use cache::{Cache, Installed, Urgency};
+pub use cache::{Cache, Installed, Needs, Urgency};
 pub use decide::restriction::{Restriction, find_restriction};
 pub use drivers::{DriverEntry, DriverState, Serving, resolve_driver};
 pub use event::{Announcement, warning_key};
@@ -46,7 +46,6 @@ pub use options::claim_meant;
 pub use priority::{Priority, Triage};
 pub use problem::Problem;
 pub use queue::{Capacity, Queue, Slots};
-pub use reason::is_for_owner;
 pub use reconcile::{
     conditions::is_all_well,
     context::{Config, Outcome},

@@ -13,6 +13,8 @@ pub(crate) struct Memory {
     pub problem: Option<(&'static str, Timestamp)>,
     /// The reason of the failure that shows on an object that is not ready.
     pub stuck: Option<&'static str>,
+    /// The object's owner can settle the present problem.
+    pub is_for_owner: bool,
     /// Since when reconciles have ended in a conflict or an API error.
     pub retrying_since: Option<Timestamp>,
     /// On a claim or access that nobody has taken up: the driver that its class names, and no BucketDriver serves.

@@ -33,6 +33,8 @@ pub struct Problem {
     pub(crate) is_failure: bool,
     /// No watch will tell when the cause is gone.
     pub(crate) needs_polling: bool,
+    /// The fault is in a class or a Bucket, whatever the reason suggests.
+    is_admins: bool,
 }
 
 /// Messages quote users and drivers, and end up in every cache that watches the object.
@@ -42,7 +44,14 @@ impl Problem {
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Self { reason: reason.name(), message, patience: Duration::ZERO, is_failure: true, needs_polling: false }
+        Self {
+            reason: reason.name(),
+            message,
+            patience: Duration::ZERO,
+            is_failure: true,
+            needs_polling: false,
+            is_admins: false,
+        }
     }
 
     /// A request that can't be honoured as it is written.
@@ -60,6 +69,21 @@ impl Problem {
 
     pub(crate) fn is(&self, reason: Reason) -> bool {
         self.reason == reason.name()
+    }
+
+    pub(crate) fn by_admin(self) -> Self {
+        Self { is_admins: true, ..self }
+    }
+
+    /// Whether the object's owner can settle it, with no help from an admin.
+    pub(crate) fn is_for_owner(&self) -> bool {
+        !self.is_admins && Reason::FOR_OWNER.iter().any(|reason| self.is(*reason))
+    }
+
+    /// Whether the object itself says something that we will not do, however long anyone waits.
+    pub(crate) fn is_refusal(&self) -> bool {
+        let refusals = [Reason::InvalidRequest, Reason::Unsupported, Reason::ModeNotAllowed, Reason::Unreadable];
+        !self.is_admins && refusals.into_iter().any(|reason| self.is(reason))
     }
 
     pub(crate) fn after_seconds(self, seconds: u64) -> Self {

@@ -25,28 +25,17 @@ reasons! {
     WaitingForStore,
 }
 
-/// Whether the object's owner can settle a problem of this reason, with no help from an admin.
-pub fn is_for_owner(reason: &str) -> bool {
-    use Reason::*;
-    const FOR_OWNER: [Reason; 16] = [
-        BucketNameTaken,
-        BucketNotFound,
-        BucketNotRestored,
-        BucketUnavailable,
-        ClaimNotFound,
-        ClassNotFound,
-        DriverMismatch,
-        InvalidRequest,
-        ModeNotAllowed,
-        NotShared,
-        Paused,
-        Protected,
-        SecretInUse,
-        TooManyKeys,
-        Unsupported,
-        WaitingForAccess,
-    ];
-    FOR_OWNER.iter().any(|known| known.name() == reason)
+impl Reason {
+    /// Those that the object's owner can settle.
+    #[rustfmt::skip]
+    pub const FOR_OWNER: [Self; 16] = {
+        use Reason::*;
+        [
+            BucketNameTaken, BucketNotFound, BucketNotRestored, BucketUnavailable, ClaimNotFound, ClassNotFound,
+            DriverMismatch, InvalidRequest, ModeNotAllowed, NotShared, Paused, Protected, SecretInUse, TooManyKeys,
+            Unsupported, WaitingForAccess,
+        ]
+    };
 }
 
 #[cfg(test)]
@@ -63,7 +52,7 @@ mod tests {
         let (_, rest) = reference.split_once("**For the claim's owner**").unwrap();
         let (for_owner, _) = rest.split_once("**For an admin**").unwrap();
         for reason in Reason::ALL {
-            assert_eq!(is_for_owner(reason.name()), for_owner.contains(&format!("`{reason:?}`")), "{reason:?}");
+            assert_eq!(Reason::FOR_OWNER.contains(reason), for_owner.contains(&format!("`{reason:?}`")), "{reason:?}");
         }
     }
 

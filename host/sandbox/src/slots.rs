@@ -12,19 +12,19 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rank {
     Revocation,
-    /// What a rotation needs, and the check of the store.
+    /// What a rotation needs.
     Key,
     Ordinary,
-    /// Its time grows with what a tenant has stored.
-    Bulk,
+    /// Its time grows with what a tenant has stored, and nothing else should wait behind it.
+    Purge,
 }
 
 impl Rank {
     pub fn of(function: &str) -> Self {
         match function {
             "revoke" => Self::Revocation,
-            "grant" | "get-bucket" | "check" => Self::Key,
-            "delete-bucket" | "measure" => Self::Bulk,
+            "grant" | "get-bucket" => Self::Key,
+            "delete-bucket" => Self::Purge,
             _ => Self::Ordinary,
         }
     }
@@ -41,7 +41,7 @@ pub(crate) struct Slots {
 struct Share {
     revocations: Arc<Semaphore>,
     others: Arc<Semaphore>,
-    bulk: Arc<Semaphore>,
+    purges: Arc<Semaphore>,
 }
 
 pub(crate) struct Slot {
@@ -64,7 +64,7 @@ impl Slots {
         let own = share.iter().flat_map(|share| match rank {
             Rank::Revocation => vec![&share.revocations],
             Rank::Key | Rank::Ordinary => vec![&share.others],
-            Rank::Bulk => vec![&share.bulk, &share.others],
+            Rank::Purge => vec![&share.purges, &share.others],
         });
         // The narrowest comes first, so that a call that waits holds nothing that a more pressing one needs.
         let gates: Vec<_> = own.chain(self.gates[..=rank as usize].iter().rev()).cloned().collect();
@@ -78,8 +78,8 @@ impl Slots {
     fn share_of(&self, namespace: &str) -> Arc<Share> {
         let mut namespaces = self.namespaces.lock();
         namespaces.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let [revocations, others, bulk] = [2, 4, 2].map(|count| eighths(count, self.total));
-            let share = Arc::new(Share { revocations, others, bulk });
+            let [revocations, others, purges] = [2, 4, 2].map(|count| eighths(count, self.total));
+            let share = Arc::new(Share { revocations, others, purges });
             namespaces.retain(|_, share| share.strong_count() > 0);
             namespaces.insert(namespace.to_owned(), Arc::downgrade(&share));
             share
@@ -109,16 +109,16 @@ mod tests {
     #[test]
     fn there_is_room_for_other_namespaces_and_more_pressing_calls() {
         let cases: [(usize, &[(&str, Rank)], usize); 10] = [
-            (16, &[("a", Bulk)], 4),
+            (16, &[("a", Purge)], 4),
             (16, &[("a", Ordinary)], 8),
-            (16, &[("a", Bulk), ("a", Key)], 4),
-            (16, &[("a", Bulk), ("b", Bulk)], 4),
-            (16, &[("a", Bulk), ("b", Bulk), ("c", Bulk), ("d", Ordinary)], 4),
+            (16, &[("a", Purge), ("a", Key)], 4),
+            (16, &[("a", Purge), ("b", Purge)], 4),
+            (16, &[("a", Purge), ("b", Purge), ("c", Purge), ("d", Ordinary)], 4),
             (16, &[("a", Ordinary), ("b", Ordinary), ("c", Key)], 2),
             (16, &[("a", Key), ("b", Key), ("a", Revocation)], 2),
-            (16, &[("a", Bulk), ("a", Key), ("a", Revocation), ("b", Key)], 4),
+            (16, &[("a", Purge), ("a", Key), ("a", Revocation), ("b", Key)], 4),
             (16, &[("", Revocation)], 16),
-            (1, &[("a", Bulk)], 1),
+            (1, &[("a", Purge)], 1),
         ];
         for (total, calls, expected) in cases {
             assert_eq!(started(total, calls), expected, "{calls:?}");

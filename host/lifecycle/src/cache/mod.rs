@@ -12,5 +12,5 @@ mod view;
 pub(crate) use self::merge::Knowledge;
 pub use self::{
     state::{Installed, Urgency},
-    view::Cache,
+    view::{Cache, Needs},
 };

@@ -18,6 +18,23 @@ use crate::{
     memory::{KeyWork, Memory},
 };
 
+/// Who can settle a problem.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Needs {
+    Owner,
+    Admin,
+}
+
+impl Needs {
+    fn of(is_for_owner: bool) -> Self {
+        if is_for_owner { Self::Owner } else { Self::Admin }
+    }
+
+    pub fn name(self) -> &'static str {
+        if self == Self::Owner { "owner" } else { "admin" }
+    }
+}
+
 pub struct Cache {
     state: Mutex<State>,
     wake: Box<dyn Fn(Key, Urgency) + Send + Sync>,
@@ -150,10 +167,20 @@ impl Cache {
         self.state.lock().recall(|memory| memory.unserved_driver.clone())
     }
 
-    /// For each kind of work on keys, how many accesses it is overdue for.
-    pub fn overdue(&self) -> [(&'static str, usize); 3] {
-        let overdue = self.state.lock().recall(|memory| memory.due.filter(|due| due.is_overdue));
-        KeyWork::ALL.map(|work| (work.name(), overdue.iter().filter(|(_, due)| due.work == work).count()))
+    /// Like [`Self::stuck`], with who can settle each.
+    pub fn failures(&self) -> Vec<(Kind, (&'static str, Needs))> {
+        self.state.lock().recall(|memory| Some((memory.stuck?, Needs::of(memory.is_for_owner))))
+    }
+
+    /// How many accesses each kind of work on keys is overdue for, by who can settle that.
+    pub fn overdue(&self) -> Vec<(&'static str, Needs, usize)> {
+        let overdue = self.state.lock().recall(|memory| {
+            let work = memory.due.filter(|due| due.is_overdue)?.work;
+            // Nothing that a tenant does may hold up a revocation.
+            Some((work, Needs::of(memory.is_for_owner && work != KeyWork::Revocation)))
+        });
+        let cases = KeyWork::ALL.into_iter().flat_map(|work| [(work, Needs::Owner), (work, Needs::Admin)]);
+        cases.map(|case| (case.0.name(), case.1, overdue.iter().filter(|(_, it)| *it == case).count())).collect()
     }
 
     pub(crate) fn likely_driver(&self, key: &Key) -> Option<String> {

@@ -99,6 +99,7 @@ pub(crate) fn admit_access(
     options::check_class(api.access_class(), &access.class, &class.options)?;
     options::check_annotations(item.key.kind(), item)?;
     Schedule::read(&class.options)?;
+    Shape::read(&class.options, &Strings::new())?.check().map_err(Problem::by_admin)?;
     Shape::read(&class.options, &Shape::options_of(item))?.check()?;
     let parameters = driver.parameters(api, InputKind::AccountParameter, parameters)?;
 

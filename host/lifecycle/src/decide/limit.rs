@@ -37,7 +37,9 @@ impl Limit {
         // An option that we don't know may be this one, misspelt.
         let unknown = options.iter().filter(|(key, _)| !options::is_known(class.kind(), key));
         let suspects = unknown.filter(|(key, value)| may_restrict(key, value)).map(|(key, _)| key.as_str());
-        options::check_keys(class.kind(), class.name(), suspects).map_or_else(Self::Unknown, |()| Self::Unlimited)
+        options::check_keys(class.kind(), class.name(), suspects)
+            .map_err(Problem::by_admin)
+            .map_or_else(Self::Unknown, |()| Self::Unlimited)
     }
 
     /// Unknown if `item` has what looks like our `access-mode`, but is a label or is misspelt.
@@ -62,7 +64,9 @@ impl Limit {
     }
 
     pub fn read(value: &str, who: &'static str) -> Self {
-        options::mode(option::ACCESS_MODE, value).map_or_else(Self::Unknown, |mode| Self::AtMost(mode, who))
+        options::mode(option::ACCESS_MODE, value)
+            .map_err(Problem::by_admin)
+            .map_or_else(Self::Unknown, |mode| Self::AtMost(mode, who))
     }
 
     pub fn require_known(&self) -> Result<(), Problem> {

@@ -73,7 +73,7 @@ pub(crate) fn check_annotations(kind: Kind, meta: &Meta) -> Result<(), Problem> 
 }
 
 pub(crate) fn check_class(kind: Kind, name: &str, options: &Strings) -> Result<(), Problem> {
-    check_keys(kind, name, options.keys().map(String::as_str))
+    check_keys(kind, name, options.keys().map(String::as_str)).map_err(Problem::by_admin)
 }
 
 #[cfg(test)]

@@ -25,7 +25,7 @@ impl Metadata {
                 check_size(option, value)?;
                 metadata.add(option, value)?;
             }
-            class_options.get(option).map_or(Ok(()), |value| metadata.add(option, value))?;
+            class_options.get(option).map_or(Ok(()), |value| metadata.add(option, value)).map_err(Problem::by_admin)?;
         }
         Ok(metadata)
     }

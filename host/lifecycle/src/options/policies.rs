@@ -18,8 +18,10 @@ pub(crate) struct Disposal {
 impl Disposal {
     pub fn read<'a>(option: impl Fn(&str) -> Option<&'a str>) -> Result<Self, Problem> {
         Ok(Self {
-            undo_window: option(UNDO_WINDOW).map_or(Ok(Duration::ZERO), |value| duration(UNDO_WINDOW, value))?,
-            may_purge: option(PURGE).map_or(Ok(true), |value| boolean(PURGE, value))?,
+            undo_window: option(UNDO_WINDOW)
+                .map_or(Ok(Duration::ZERO), |value| duration(UNDO_WINDOW, value))
+                .map_err(Problem::by_admin)?,
+            may_purge: option(PURGE).map_or(Ok(true), |value| boolean(PURGE, value)).map_err(Problem::by_admin)?,
         })
     }
 }
@@ -35,10 +37,12 @@ impl Schedule {
     pub const CAUTIOUS_OVERLAP: Duration = Duration::from_secs(30 * 86_400);
 
     pub fn read(options: &Strings) -> Result<Self, Problem> {
-        let read = |key| options.get(key).map(|value| duration(key, value)).transpose();
+        let read = |key| options.get(key).map(|value| duration(key, value)).transpose().map_err(Problem::by_admin);
         let every = read(ROTATE_EVERY)?;
         if every.is_some_and(|every| every < Duration::from_secs(1)) {
-            return Err(Problem::invalid(format!("{ROTATE_EVERY} is under a second. Raise it, or remove it")));
+            return Err(
+                Problem::invalid(format!("{ROTATE_EVERY} is under a second. Raise it, or remove it")).by_admin()
+            );
         }
         Ok(Self { every, overlap: read(ROTATION_OVERLAP)?.unwrap_or(Self::USUAL_OVERLAP) })
     }

@@ -48,7 +48,9 @@ pub(crate) fn wanted<'a>(
 ) -> Result<Strings, Problem> {
     let mut wanted = Strings::new();
     for (option, setting) in SETTINGS {
-        let from_class = |key: &str| class(key).map(|text| Ok((amount(option, key, text)?, text))).transpose();
+        let from_class = |key: &str| {
+            class(key).map(|text| Ok((amount(option, key, text).map_err(Problem::by_admin)?, text))).transpose()
+        };
         let default = from_class(option)?;
         // A quota that any claim could raise would be none, so without a ceiling the default is one.
         let is_quota = matches!(option, MAX_SIZE | MAX_OBJECTS);

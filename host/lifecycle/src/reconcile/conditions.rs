@@ -9,7 +9,6 @@ use crate::{
     item::Item,
     json::changes,
     problem::Problem,
-    reason::Reason,
     reconcile::context::Context,
 };
 
@@ -31,13 +30,6 @@ pub fn is_all_well(kind: Kind, reason: &str) -> bool {
     [Phase::Ready, Phase::Released, Phase::Deleting, Phase::Pending]
         .into_iter()
         .any(|phase| all_well(kind, phase).0 == reason)
-}
-
-/// Whether the object says something that we will not do, however long anyone waits.
-fn is_refusal(problem: &Problem) -> bool {
-    [Reason::InvalidRequest, Reason::Unsupported, Reason::ModeNotAllowed, Reason::Unreadable]
-        .into_iter()
-        .any(|reason| problem.is(reason))
 }
 
 /// Adds conditions where the CRD keeps them, and `error` where the API has it.
@@ -66,7 +58,11 @@ pub(crate) fn add_verdict(
     let condition = |type_, holds| Condition::new(type_, holds, reason, message, item.generation).following(&old, now);
     let mut conditions = vec![condition("Ready", phase == Phase::Ready)];
     conditions.extend((phase == Phase::Orphaned).then(|| condition("Orphaned", true)));
-    conditions.extend((phase == Phase::Ready && problem.is_some_and(is_refusal)).then(|| condition("Stalled", true)));
+    // Other trouble must not hide a refused edit. And a Bucket is not at fault for its claim's.
+    let refusal = cx.refused_edit.lock().clone().or(problem.filter(|problem| problem.is_refusal()).cloned());
+    conditions.extend(refusal.filter(|_| phase == Phase::Ready && item.key == *cx.reader).map(|refusal| {
+        Condition::new("Stalled", true, refusal.reason, &refusal.message, item.generation).following(&old, now)
+    }));
     conditions.extend(old.iter().filter(|other| !OWN_TYPES.contains(&other.type_.as_str())).cloned());
     patch["conditions"] = json!(conditions);
     // An earlier CRD prunes this field, so its absence alone must not call for a write.

@@ -16,7 +16,7 @@ use crate::{
     locks::{Holder, LockGuard, Locks},
     memory::Memory,
     model::class::Class,
-    problem::{Step, Stop},
+    problem::{Problem, Step, Stop},
     store::{
         calls::Store,
         lookup::{BucketDriver, Drivers},
@@ -65,6 +65,8 @@ pub(crate) struct Context<'a> {
     pub holder: Holder,
     /// The name in a class that no BucketDriver was found for.
     pub unserved_driver: Mutex<Option<String>>,
+    /// What is wrong with the spec of the claim or access, whatever else the reconcile ends with.
+    pub refused_edit: Mutex<Option<Problem>>,
 }
 
 /// Time and memory.
@@ -76,7 +78,14 @@ impl<'a> Context<'a> {
 
     /// For a look at the cache between two reconciles. What the last one read still wakes the key.
     pub fn glance(shared: &'a Shared, reader: &'a Key) -> Self {
-        Self { shared, reader, outcome: Mutex::default(), holder: Holder::default(), unserved_driver: Mutex::default() }
+        Self {
+            shared,
+            reader,
+            outcome: Mutex::default(),
+            holder: Holder::default(),
+            unserved_driver: Mutex::default(),
+            refused_edit: Mutex::default(),
+        }
     }
 
     pub fn end(self) -> Outcome {
@@ -140,6 +149,11 @@ impl<'a> Context<'a> {
 
     pub fn remember<T>(&self, item: &Item, change: impl FnOnce(&mut Memory) -> T) -> T {
         self.shared.cache.remember(item, change)
+    }
+
+    pub fn note_edit(&self, checked: &Result<(), Problem>) {
+        let mut refused = self.refused_edit.lock();
+        *refused = refused.take().or(checked.clone().err());
     }
 
     pub async fn lock(&self, bucket_names: BTreeSet<String>) -> LockGuard<'a> {

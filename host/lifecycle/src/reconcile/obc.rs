@@ -58,14 +58,15 @@ async fn fill_in_spec(cx: &Context<'_>, claim: &mut Item, bucket: &Bucket) -> St
     // A class that names the bucket has always overruled the claim.
     let is_overruled = |field: &str| field == "bucketName" && bucket.record.backend.origin == Origin::Shared;
     let differs = |field: &str, kept| given[field].as_str().is_some_and(|it| !it.is_empty()) && given[field] != kept;
-    match names.iter().find(|(field, kept)| differs(field, (*kept).clone()) && !is_overruled(field)) {
+    let edit = match names.iter().find(|(field, kept)| differs(field, (*kept).clone()) && !is_overruled(field)) {
         Some((field, kept)) => Err(Problem::invalid(format!(
             "spec.{field} is {}, but a bound claim keeps {kept}. Set it to that or remove it, or make a new claim",
             given[field]
-        ))
-        .into()),
+        ))),
         None => Ok(()),
-    }
+    };
+    cx.note_edit(&edit);
+    Ok(edit?)
 }
 
 struct OwnAccess;

@@ -68,11 +68,11 @@ pub(crate) async fn report(
         }
         Err(stop) => return Err(stop.clone()),
     };
-    let warning = cx.get(&warning_key(item));
+    let mut warning = cx.get(&warning_key(item));
     let is_shown = problem.is_none_or(|problem| has_lasted(cx, item, problem, warning.is_some()));
     let failure = problem.filter(|problem| is_shown && problem.is_failure);
     cx.remember(item, |memory| {
-        memory.unserved_driver = None;
+        (memory.unserved_driver, memory.is_for_owner) = (None, problem.is_some_and(Problem::is_for_owner));
         memory.problem = memory.problem.filter(|_| problem.is_some());
         memory.stuck = failure.filter(|_| phase != Phase::Ready).map(|problem| problem.reason);
     });
@@ -90,6 +90,7 @@ pub(crate) async fn report(
     add_verdict(cx, &mut patch, item, &current, phase, problem);
     if changes(&current, &patch) {
         cx.patch_status(item, patch).await?;
+        warning = find_warning(cx, item).await.unwrap_or(warning);
     }
 
     let kind = item.key.kind();
@@ -134,7 +135,9 @@ pub(crate) async fn report_without_status(cx: &Context<'_>, item: &Item, problem
 fn with_overdue_work(cx: &Context<'_>, item: &Item, problem: &Problem) -> Problem {
     let Some(due) = cx.remember(item, |memory| memory.due).filter(|due| due.is_overdue) else { return problem.clone() };
     let sentence = format!("The {} of its key is overdue, since {}", due.work.name(), timestamp_text(due.since));
-    Problem { is_failure: true, patience: Duration::ZERO, ..problem.clone().and(&sentence) }
+    let mut problem = problem.clone().and(&sentence);
+    (problem.is_failure, problem.patience) = (true, Duration::ZERO);
+    problem
 }
 
 /// It may be another provisioner's, so nothing is written. But until one takes it up, the admin must be able to tell.

@@ -1,7 +1,7 @@
 //! The keys and values that Secrets and ConfigMaps are made from.
 
 use bucketwright_api::{
-    Strings,
+    Api, Strings,
     record::{AccessRecordSpec, Grant},
 };
 use bucketwright_driver::keys::*;
@@ -73,6 +73,12 @@ pub(crate) fn host_and_port(details: &Strings) -> (String, u16) {
 pub(crate) fn variable_names() -> impl Iterator<Item = &'static str> {
     let standard = DETAILS.into_iter().chain(CREDENTIALS).map(|(_, name)| name);
     standard.chain(["BUCKET_NAME", "BUCKET_HOST", "BUCKET_PORT", "BUCKET_SCHEME", "CA_BUNDLE"])
+}
+
+/// Whether `key` is one of the environment's names that a Secret of this API can get from us.
+pub(crate) fn is_standard_key(api: Api, key: &str) -> bool {
+    let details = DETAILS.iter().filter(|_| api != Api::Obc);
+    CREDENTIALS.iter().chain(details).any(|(_, name)| *name == key)
 }
 
 impl Content<'_> {

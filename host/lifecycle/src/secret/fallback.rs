@@ -34,7 +34,7 @@ impl Shapes {
 
     /// Applications may need what the class adds, so a key waits for an admin to correct that.
     pub fn check_class(&self) -> Result<(), Problem> {
-        Shape::read(&self.class, &Strings::new())?.check()
+        Shape::read(&self.class, &Strings::new())?.check().map_err(Problem::by_admin)
     }
 
     /// The first shape that works: as asked, as `last_good` says, without the faulty options, or the class's alone.

@@ -63,7 +63,7 @@ impl Shape {
             shape.add(key, value)?;
         }
         for (key, value) in class_options {
-            shape.add(key, value)?;
+            shape.add(key, value).map_err(Problem::by_admin)?;
         }
         Ok(shape)
     }

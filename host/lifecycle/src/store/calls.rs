@@ -42,6 +42,7 @@ pub(crate) fn driver_paused(driver: &str) -> Problem {
         Reason::Paused,
         format!("BucketDriver {driver} is paused. An admin resumes it by removing spec.paused"),
     )
+    .by_admin()
 }
 
 impl Store {

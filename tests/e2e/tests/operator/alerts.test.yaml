@@ -15,11 +15,12 @@ tests:
       - {series: 'bucketwright_stuck_objects{kind="BucketClaim",reason="ClassNotFound",needs="owner"}', values: 0+0x60 2+0x60}
       - {series: 'bucketwright_stuck_objects{kind="BucketClaim",reason="StoreRefused",needs="admin"}', values: 0+0x60 2+0x60}
       - {series: 'bucketwright_unserved_objects{kind="BucketClaim",driver="typo"}', values: 0+0x60 1+0x60}
-      - {series: 'bucketwright_overdue_keys{work="rotation"}', values: 0+0x60 1+0x60}
+      - {series: 'bucketwright_overdue_keys{work="revocation",needs="admin"}', values: 0+0x60 1+0x60}
+      - {series: 'bucketwright_overdue_keys{work="rotation",needs="owner"}', values: 0+0x60 1+0x60}
       - {series: bucketwright_orphaned_buckets, values: 0+0x60 1+0x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 55m, exp_samples: []}
-      - expr: count by (alertname, driver, reason) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, driver, reason, work) (ALERTS{alertstate="firing"})
         eval_time: 115m
         exp_samples:
           - {labels: '{alertname="BucketwrightNoLeader"}', value: 1}
@@ -29,5 +30,6 @@ tests:
           - {labels: '{alertname="BucketwrightObjectsStuck",reason="StoreRefused"}', value: 1}
           - {labels: '{alertname="BucketwrightTenantObjectsStuck",reason="ClassNotFound"}', value: 1}
           - {labels: '{alertname="BucketwrightDriverNotServed",driver="typo"}', value: 1}
-          - {labels: '{alertname="BucketwrightKeysOverdue"}', value: 1}
+          - {labels: '{alertname="BucketwrightKeysOverdue",work="revocation"}', value: 1}
+          - {labels: '{alertname="BucketwrightTenantKeysOverdue",work="rotation"}', value: 1}
           - {labels: '{alertname="BucketwrightOrphanedBuckets"}', value: 1}

@@ -51,6 +51,15 @@ impl Existing {
         self.item.is_owned_by(&spec.access.uid) || is_upstreams
     }
 
+    /// Whether we wrote this key. `None` if the object has no list of those.
+    pub fn is_listed(&self, key: &str) -> Option<bool> {
+        self.item.annotation(stored::KEYS).map(|written| written.split(',').any(|listed| listed == key))
+    }
+
+    fn own_data(&self) -> Strings {
+        self.data.clone().into_iter().filter(|(key, _)| self.is_listed(key) != Some(false)).collect()
+    }
+
     pub fn is_unmarked(&self) -> bool {
         self.item.annotation(stored::ACCESS).is_none()
     }
@@ -89,7 +98,7 @@ impl Dependants {
         };
         let is_whole =
             |credentials: &Strings| spec.terms.service_account.is_some() || has_key(&spec.terms.protocol, credentials);
-        self.secrets().filter(holds_it).map(|secret| credentials_in(spec.api, &secret.data)).find(is_whole)
+        self.secrets().filter(holds_it).map(|secret| credentials_in(spec.api, &secret.own_data())).find(is_whole)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
     decide::{
         authorize::keys_exceed,
         protection::refuse_if_paused,
-        rotation::{has_key_to_end, renewal_time},
+        rotation::{has_key_to_end, renewal_time, scheduled_time},
         validity::Validity,
     },
     item::Item,
@@ -18,7 +18,11 @@ use crate::{
     model::record::{Record, schedule_of},
     reconcile::{
         access::{
-            enforce::validity_of, evidence::gather, keys::rotation_request, record::record_of, restore::awaits_restore,
+            enforce::{has_outlived_schedule, validity_of},
+            evidence::gather,
+            keys::rotation_request,
+            record::record_of,
+            restore::awaits_restore,
         },
         context::Context,
         lookup::{bound_bucket, bucket_of, may_close},
@@ -89,15 +93,19 @@ fn must_end(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
         || has_lost_claim
         || (access.is_deleting() && !is_paused && !is_held())
         || exceeds_limits()
+        || has_outlived_schedule(cx, access, record)
 }
 
 fn due_replacement(cx: &Context<'_>, access: &Item, record: &Record) -> Option<(KeyWork, Timestamp)> {
-    let (current, schedule) = (record.current()?, schedule_of(record).ok());
-    let passed = |every| renewal_time(current, every).filter(|time: &Timestamp| cx.is_due(*time));
-    let is_requested = rotation_request(access).is_some_and(|request| request != record.spec.rotation_request);
-    let asked = (is_requested || record.pending().is_some()).then(|| cx.now());
-    match passed(None) {
-        Some(since) => Some((KeyWork::Renewal, since)),
-        None => passed(schedule.and_then(|it| it.every)).or(asked).map(|since| (KeyWork::Rotation, since)),
+    let passed = |time: Option<Timestamp>| time.filter(|time| cx.is_due(*time));
+    if let Some(since) = passed(record.current().and_then(|current| renewal_time(current, None))) {
+        return Some((KeyWork::Renewal, since));
     }
+    let every = schedule_of(record).ok().and_then(|schedule| schedule.every);
+    let scheduled = passed(every.and_then(|every| scheduled_time(&record.spec.accounts, every)));
+    let is_requested = rotation_request(access).is_some_and(|request| request != record.spec.rotation_request);
+    // What its owner has asked for, the owner may also pause.
+    let is_asked =
+        record.current().is_some() && (is_requested || record.pending().is_some()) && refuse_if_paused(access).is_ok();
+    scheduled.or(is_asked.then(|| cx.now())).map(|since| (KeyWork::Rotation, since))
 }

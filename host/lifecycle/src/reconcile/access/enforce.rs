@@ -197,18 +197,30 @@ fn note_if_overdue(cx: &Context<'_>, access: &Item, record: &Record) {
     cx.remember(access, |memory| memory.overdue_since = memory.overdue_since.or(Some(now)).filter(|_| is_overdue));
 }
 
+/// Whether its tenant has blocked the scheduled rotation for as long as the old key would have lived.
+pub(crate) fn has_outlived_schedule(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
+    let Some(since) = cx.remember(access, |memory| memory.overdue_since) else { return false };
+    // A key that admins don't let us replace is kept.
+    let is_replaceable = || {
+        let (evidence, _) = gather(cx, access, &record.spec, cx.store_at(&record.spec.home).ok().as_ref(), true);
+        evidence.buckets.iter().all(|bucket| bucket.require_known_limits().is_ok())
+    };
+    !record.item.is_deleting()
+        && overdue_grace(cx, record).is_some_and(|grace| cx.is_due(later(since, grace)))
+        && is_replaceable()
+}
+
 /// Ends a key when it would have ended had its tenant not blocked the scheduled rotation. This comes last in a reconcile.
 pub(crate) async fn end_overdue_keys(cx: &Context<'_>, access: &Item) -> Step<()> {
-    let Some(since) = cx.remember(access, |memory| memory.overdue_since) else { return Ok(()) };
-    let Some(mut record) = record_of(cx, access)?.filter(|record| !record.item.is_deleting()) else { return Ok(()) };
-    if !overdue_grace(cx, &record).is_some_and(|grace| cx.is_due(later(since, grace))) {
+    if cx.remember(access, |memory| memory.overdue_since.is_none()) {
         return Ok(());
     }
+    let Some(mut record) = record_of(cx, access)?.filter(|record| has_outlived_schedule(cx, access, record)) else {
+        return Ok(());
+    };
     let _lock = lock_record(cx, &record).await?;
     let store = cx.store_at(&record.spec.home)?;
-    // A key that admins don't let us replace is kept.
-    let (evidence, _) = gather(cx, access, &record.spec, Some(&store), true);
-    if evidence.buckets.iter().any(|bucket| bucket.require_known_limits().is_err()) {
+    if !has_outlived_schedule(cx, access, &record) {
         return Ok(());
     }
     tracing::warn!("its scheduled rotation has been blocked for a whole overlap, so the old key ends with no new one");

@@ -21,7 +21,7 @@ use crate::{
         context::Context,
     },
     secret::{
-        content::{CA_BUNDLE_KEY, CREDENTIALS, Content},
+        content::{CA_BUNDLE_KEY, Content, is_standard_key},
         fallback::{Shaped, Shapes},
         shape::Shape,
     },
@@ -64,7 +64,7 @@ pub(crate) async fn refresh_dependants(
 ) -> Step<()> {
     let wanted = shapes.wanted().and_then(|shape| {
         let is_settled = are_dependants_settled(cx, store, record, dependants, shape);
-        if is_settled { Ok(true) } else { shape.check().map(|()| false) }
+        if is_settled { Ok(true) } else { shapes.check_class().and(shape.check()).map(|()| false) }
     });
     match wanted {
         Ok(true) => return Ok(()),
@@ -123,7 +123,7 @@ pub(crate) async fn write_dependants(
             annotations[stored::SHAPE] = good.into();
         }
         if !keeps_data {
-            object["data"] = data_patch(kind, data, existing.as_ref(), spec.generation == 0);
+            object["data"] = data_patch(kind, data, existing.as_ref(), spec);
         }
         let Some(Existing { mut item, .. }) = existing else {
             cx.create(key, object).await?;
@@ -215,17 +215,16 @@ fn add_extras(metadata: &mut Value, wanted: &Metadata, existing: Option<&Existin
 }
 
 /// Replaces the keys that we wrote. What upstream wrote is only added to at a takeover, so that applications see no change.
-fn data_patch(kind: Kind, mut data: Strings, existing: Option<&Existing>, is_inherited: bool) -> Value {
+fn data_patch(kind: Kind, mut data: Strings, existing: Option<&Existing>, spec: &AccessRecordSpec) -> Value {
     let mut patch = serde_json::Map::new();
     match existing {
-        Some(existing) if is_inherited && existing.is_unmarked() => {
+        Some(existing) if spec.generation == 0 && existing.is_unmarked() => {
             data.retain(|key, _| !existing.data.contains_key(key))
         }
         Some(existing) => {
-            let is_ours = |key: &str| match existing.item.annotation(stored::KEYS) {
-                Some(written) => written.split(',').any(|listed| listed == key),
-                // Part of an old credential would spoil the new one.
-                None => CREDENTIALS.iter().any(|(_, name)| *name == key),
+            // Without a list, only the keys that come and go with a key or a config are known to be ours.
+            let is_ours = |key: &str| {
+                existing.is_listed(key).unwrap_or_else(|| kind == Kind::Secret && is_standard_key(spec.api, key))
             };
             patch.extend(existing.data.keys().filter(|key| is_ours(key)).map(|key| (key.clone(), Value::Null)));
         }

@@ -75,6 +75,8 @@ pub(crate) async fn sync_access(cx: &Context<'_>, item: &mut Item, api: Api, may
 }
 
 async fn sync_recorded(cx: &Context<'_>, item: &mut Item, api: Api, record: &mut Record) -> Step<()> {
+    let edit = check_granted_access(item, record);
+    cx.note_edit(&edit);
     let _lock = lock_record(cx, record).await?;
     let enforced = enforce(cx, item, record).await?;
     if let Err(paused) = refuse_if_paused(item) {
@@ -85,7 +87,7 @@ async fn sync_recorded(cx: &Context<'_>, item: &mut Item, api: Api, record: &mut
     }
     mark_access(cx, item, api, &record.spec.home.driver).await?;
     sync_keys(cx, item, record, &mut Dependants::of(&record.spec), enforced).await?;
-    Ok(check_granted_access(item, record)?)
+    Ok(edit?)
 }
 
 async fn finish_access(cx: &Context<'_>, item: &mut Item, api: Api) -> Step<()> {

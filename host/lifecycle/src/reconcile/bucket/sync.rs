@@ -92,18 +92,18 @@ async fn measure(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<(
         return Ok(());
     }
     let (who, request) = request_for(cx, bucket, Title::Marked);
-    match store.measure_usage(&who, &request).await {
+    // It can take long, and changes nothing.
+    let (measured, has_changed) = cx.holder.let_go_for(store.measure_usage(&who, &request)).await;
+    match measured {
         Ok(measured)
             if bucket.usage().unwrap_or_default() != (Usage { bytes: measured.bytes, objects: measured.objects }) =>
         {
-            cx.annotate(&mut bucket.item, stored::USAGE, Some(&json!(measured).to_string())).await
+            cx.annotate(&mut bucket.item, stored::USAGE, Some(&json!(measured).to_string())).await?;
         }
-        Ok(_) => Ok(()),
-        Err(error) => {
-            tracing::debug!("could not measure the bucket: {error}");
-            Ok(())
-        }
+        Ok(_) => {}
+        Err(error) => tracing::debug!("could not measure the bucket: {error}"),
     }
+    if has_changed { Err(Stop::Again) } else { Ok(()) }
 }
 
 /// Upstream compares exactly, so `delete` has always kept the data. We do the same, and say so.

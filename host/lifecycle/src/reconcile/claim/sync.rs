@@ -90,6 +90,8 @@ async fn sync_claim(
     if !locked.bucket.is_bound_to(item) {
         return Err(Stop::Again);
     }
+    let edit = check_bound_claim(item, claim, &locked.bucket);
+    cx.note_edit(&edit);
     accesses.take_over(cx, item, &locked.bucket).await?;
     let marked = match refuse_if_paused(item) {
         Ok(()) => {
@@ -107,8 +109,7 @@ async fn sync_claim(
     report_bucket(cx, &mut locked, phase, &result).await?;
     progress.phase = phase;
     let bucket = progress.bucket.insert(locked.unlock());
-    let result =
-        result.and_then(|()| Ok(check_bound_claim(item, claim, bucket).and(extra_metadata(cx, item).map(drop))?));
+    let result = result.and_then(|()| Ok(edit.and(extra_metadata(cx, item).map(drop))?));
     match accesses.sync(cx, item, bucket, &mut progress.phase).await {
         // An access only points to the claim's account of such trouble, and here they are one object.
         Err(stop) if stop.is(Reason::BucketNotOurs) || stop.is(Reason::BucketMissing) => result.and(Err(stop)),

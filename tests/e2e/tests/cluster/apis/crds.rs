@@ -54,7 +54,8 @@ fn compare(theirs: &Value, ours: &Value, path: &str, faults: &mut Vec<String>) {
     if ours["enum"].is_array() && !takes_every_value {
         faults.push(format!("{path} takes only {}", ours["enum"]));
     }
-    if ours["default"] != theirs["default"] {
+    // Ours says that no controller has seen the object.
+    if ours["default"] != theirs["default"] && path != ".status" {
         faults.push(format!("{path} defaults to {} in place of {}", ours["default"], theirs["default"]));
     }
     for (field, schema) in theirs["properties"].as_object().into_iter().flatten() {

@@ -25,14 +25,15 @@ async fn all_works_while_events_cannot_be_listed(flavour: Flavour) -> Result<()>
     world.set("deleted", "max-size", "lots").await?;
     world.wait_warning("BucketClaim", "deleted", &["lots"]).await?;
 
+    world.host.kill();
+    world.set("mended", "max-size", None).await?;
     world
         .api_proxy()
         .script(|call| async move { if is_about_all_events(&call) { Answer::refuse(500) } else { call.pass().await } });
     world.host.restart().await?;
     world.wait_logged(&["the watch failed", "/api/v1/events"]).await?;
-    world.set("mended", "max-size", "plenty").await?;
-    world.wait_warning("BucketClaim", "mended", &["plenty"]).await?;
-    world.set("mended", "max-size", None).await?;
+    world.order("new", &world.name, &[("max-size", "plenty")]).await?;
+    world.wait_warning("BucketClaim", "new", &["plenty"]).await?;
     world.wait_keys("mended").await?.check().await?;
     world.wait_no_warning("BucketClaim", "mended").await?;
 

@@ -12,14 +12,16 @@ async fn what_others_add_to_a_secret_stays(world: WorldBuilder) -> Result<()> {
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": uid(&other[0])});
     owners.as_array_mut().unwrap().push(owner);
     // We write a `ca.crt` too, but only for a store with a private CA.
-    let added = json!({"RESTIC_PASSWORD": "irreplaceable", "ca.crt": "their own"});
+    let added = json!({"RESTIC_PASSWORD": "irreplaceable", "ca.crt": "their own", "HMAC_SECRET": "elsewhere"});
     world.app.patch("Secret", "app", json!({"metadata": {"ownerReferences": owners}, "stringData": added})).await?;
 
+    world.set("app", "secret-labels", "edited=yes").await?;
+    world.app.wait("Secret", "app", |secret| secret["metadata"]["labels"]["edited"] == "yes").await?;
     let edit = json!({ours("rotate"): "1", ours("secret-template.USER"): null});
     world.app.patch(world.flavour.access_kind(), "app", json!({"metadata": {"annotations": edit}})).await?;
     world.wait_new_keys("app", &keys).await?.check().await?;
     let data = world.app.secret("app").await?;
-    assert_eq!([&data["RESTIC_PASSWORD"], &data["ca.crt"]], ["irreplaceable", "their own"]);
+    assert!(added.as_object().unwrap().iter().all(|(key, value)| json!(data.get(key)) == *value), "{:?}", data.keys());
     assert_eq!(data.get("USER"), None);
     assert_eq!(world.app.get("Secret", "app").await?["metadata"]["ownerReferences"], owners);
     Ok(())

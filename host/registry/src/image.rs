@@ -65,7 +65,8 @@ impl Image {
                     return Ok(digest.to_owned());
                 }
             }
-            Err(Error::BadResponse(_)) => {}
+            // A proxy or a presigned address may allow only GET.
+            Err(Error::BadResponse(_) | Error::Denied) => {}
             Err(error) => return Err(error),
         }
         let body = self.document(&path).await?;

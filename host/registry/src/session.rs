@@ -3,7 +3,7 @@
 //! `oci_client` has a client too. But it takes no TLS settings, drops `Retry-After`, reports any failure of a token
 //! service as a refusal, and knows no identity tokens.
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use oci_client::Reference;
@@ -124,6 +124,9 @@ impl Session {
     }
 
     async fn token(&self, TokenService { mut realm, service }: TokenService) -> Result<HeaderValue, Error> {
+        if !matches!(self.credential, Credential::Anonymous) && !may_carry_login(&self.root, &realm) {
+            return Err(Error::BadResponse("a token service without TLS, to which no login is sent".to_owned()));
+        }
         let scope = format!("repository:{}:{}", self.repository, self.actions);
         let mut fields = vec![("scope", scope.as_str())];
         fields.extend(service.as_deref().map(|service| ("service", service)));
@@ -147,6 +150,12 @@ impl Session {
         let header = token.and_then(|token| secret_header(&format!("Bearer {token}")));
         header.ok_or_else(|| Error::BadResponse("a token that cannot be read".to_owned()))
     }
+}
+
+/// A login for a registry with TLS crosses no network in clear.
+fn may_carry_login(registry: &Url, token_service: &Url) -> bool {
+    let address = token_service.host_str().and_then(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().ok());
+    registry.scheme() != "https" || token_service.scheme() == "https" || address.is_some_and(|it| it.is_loopback())
 }
 
 struct TokenService {
@@ -190,4 +199,22 @@ pub(crate) async fn read(mut response: Response, what: &'static str, limit: usiz
         body.extend_from_slice(&chunk);
     }
     Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_is_as_safe_with_the_token_service_as_with_the_registry() {
+        for (registry, service, expected) in [
+            ("https://r.example.com", "https://auth.example.com", true),
+            ("https://r.example.com", "http://r.example.com", false),
+            ("https://r.example.com", "http://127.0.0.1.example.com", false),
+            ("https://r.example.com", "http://[::1]:5001", true),
+            ("http://r.example.com", "http://auth.example.com", true),
+        ] {
+            assert_eq!(may_carry_login(&registry.parse().unwrap(), &service.parse().unwrap()), expected, "{service}");
+        }
+    }
 }

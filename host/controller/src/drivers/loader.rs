@@ -34,7 +34,7 @@ pub(super) struct Loaded {
 impl Loaded {
     /// Why the serving version, which once passed its check, no longer does.
     pub fn outage(&self) -> Option<&Failure> {
-        if let StoreHealth::Down(failure) = &self.store { Some(failure) } else { None }
+        if let StoreHealth::Down(failure, _) = &self.store { Some(failure) } else { None }
     }
 
     pub fn is_served_by(&self, version: &Version) -> bool {

@@ -29,21 +29,25 @@ pub(super) enum StoreHealth {
     Up,
     /// One check failed, which may mean nothing.
     Doubtful,
-    Down(Failure),
+    /// With how the last check went: the reason of its failure, or `None` for a pass.
+    Down(Failure, Option<String>),
 }
 
 impl StoreHealth {
+    /// Nothing that shows changes on one check alone, since each change costs writes and ends every backoff.
     fn after(&self, check: Result<(), Error>) -> Self {
+        let outcome = check.as_ref().err().map(|error| error.reason.clone());
         match (self, check) {
+            // A store's message may differ every time.
+            (Self::Down(known, last), _) if *last != outcome || outcome.as_ref() == Some(&known.reason) => {
+                Self::Down(known.clone(), outcome)
+            }
             (_, Ok(())) => Self::Up,
             (Self::Up, Err(_)) => Self::Doubtful,
-            // A store's message may differ every time, and each new one would cost a write.
-            (Self::Down(known), Err(error)) if known.reason == error.reason => self.clone(),
-            (_, Err(error)) => Self::Down(Failure {
-                message: format!("the store no longer passes the driver's check: {}", error.message),
-                reason: error.reason,
-                remedy: Remedy::Retry,
-            }),
+            (_, Err(error)) => {
+                let message = format!("the store no longer passes the driver's check: {}", error.message);
+                Self::Down(Failure { message, reason: error.reason, remedy: Remedy::Retry }, outcome)
+            }
         }
     }
 }
@@ -71,13 +75,13 @@ pub(super) async fn run(shared: &Shared, observed: watch::Receiver<Observed>, lo
 
 /// Says whether there is news.
 fn record(loaded: &mut Loaded, check: Result<(), Error>) -> bool {
-    let next = loaded.store.after(check);
-    let previous = std::mem::replace(&mut loaded.store, next);
-    match (&previous, &loaded.store) {
-        (previous, now @ StoreHealth::Down(failure)) if previous != now => {
+    let previous = loaded.outage().cloned();
+    loaded.store = loaded.store.after(check);
+    match (previous, loaded.outage()) {
+        (previous, Some(failure)) if previous.as_ref() != Some(failure) => {
             tracing::warn!(reason = failure.reason, "the driver is not ready: {}", failure.message);
         }
-        (StoreHealth::Down(_), StoreHealth::Up) => {
+        (Some(_), None) => {
             tracing::info!("the store passes the driver's check again");
             loaded.serving = loaded.serving.take().map(Version::proven);
         }
@@ -93,10 +97,16 @@ mod tests {
 
     /// A check is `.` if it passes, and otherwise its reason. Each failure has a message of its own.
     #[test]
-    fn two_failures_in_a_row_are_news_and_so_are_a_new_reason_and_the_recovery() {
-        for (checks, expected) in
-            [("a.a.a.", "      "), ("aaaa", " !  "), ("ab", " !"), ("aabb", " !! "), ("aa..a.", " !!   ")]
-        {
+    fn only_what_two_checks_in_a_row_find_is_news() {
+        for (checks, expected) in [
+            ("a.a.a.", "      "),
+            ("aaaa", " !  "),
+            ("ab", " !"),
+            ("aabb", " ! !"),
+            ("aa..a.", " ! !  "),
+            ("aa.aa.aa", " !      "),
+            ("aababa", " !    "),
+        ] {
             let mut loaded = Loaded::default();
             let news = checks.char_indices().map(|(number, check)| {
                 let error = Error::new(ErrorKind::Retry, check.to_string(), format!("request {number}"));

@@ -28,6 +28,12 @@ pub(super) async fn start(folder: &Path) -> Result<Process> {
     let config = format!(
         r#"
         version = 2
+        # On a busy machine the usual few seconds would show a running container as unknown.
+        [timeouts]
+        "io.containerd.timeout.task.state" = "60s"
+        "io.containerd.timeout.shim.load" = "60s"
+        "io.containerd.timeout.shim.cleanup" = "60s"
+        "io.containerd.timeout.shim.shutdown" = "60s"
         [plugins."io.containerd.grpc.v1.cri"]
         sandbox_image = "{PAUSE_IMAGE}"
         disable_cgroup = true

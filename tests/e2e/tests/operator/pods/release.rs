@@ -13,10 +13,10 @@ use crate::chart;
 const IMAGE: &str = concat!("localhost/bucketwright:", env!("CARGO_PKG_VERSION"));
 const NEXT_IMAGE: &str = "localhost/bucketwright:next";
 
-/// The upgrade sets these, for the stall that follows it.
-const SHORT_TIMES: &str = "extraArgs: [--lease-duration=6s, --unhealthy-after=5s]";
+/// The upgrade sets this, for the stall that follows it.
+const SHORT_TIMES: &str = "extraArgs: [--unhealthy-after=5s]";
 /// Longer than the Lease, and than the 35 s that a watch may take to fail plus `--unhealthy-after`.
-const STALL: Duration = Duration::from_secs(42);
+const STALL: Duration = Duration::from_secs(60);
 
 pub struct Release<'a> {
     node: &'a Node,
@@ -93,8 +93,10 @@ impl<'a> Release<'a> {
         self.node.cluster.signal_api_server(Signal::CONT)?;
         outcome?;
 
+        let resumed = Instant::now();
         let app = self.node.cluster.namespace("after-the-stall").await?;
         Pair::make(self.node, &app, "photos".to_owned()).await?;
+        println!("a new claim was served {:.1?} after the stall", resumed.elapsed());
         let after = self.replicas(NEXT_IMAGE).await?;
         ensure!(after == before, "{before:?}, then {after:?}");
         Ok(())
@@ -150,7 +152,13 @@ impl<'a> Release<'a> {
     /// Waits for a deleted pod's one container to exit with 0, and then lets the pod go.
     async fn ends_cleanly(&self, replica: &Replica) -> Result<()> {
         let has_ended = |pod: &Value| pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
-        let pod = self.system.wait("Pod", &replica.name, has_ended).await?;
+        // In a rolling upgrade this may take two pods' starts, one after the other.
+        let pod = rig::eventually_within(Duration::from_secs(400), "the pod to end", || async {
+            let pod = self.system.get("Pod", &replica.name).await?;
+            ensure!(has_ended(&pod), "{}", pod["status"]);
+            Ok(pod)
+        })
+        .await?;
         let state = &pod["status"]["containerStatuses"][0]["state"];
         let is_the_same = Replica::of(&pod)?.container_id == replica.container_id;
         ensure!(is_the_same && state["terminated"]["exitCode"] == 0, "{replica:?}: {state}");

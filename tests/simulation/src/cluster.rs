@@ -172,7 +172,10 @@ impl ApiServer {
     }
 
     pub fn patch(&mut self, key: &Key, patch: &Value) -> Result<Rc<Stored>, ApiError> {
-        self.check_version(key, patch)?;
+        let (old, uid) = (self.check_version(key, patch)?, &patch["metadata"]["uid"]);
+        if !uid.is_null() && *uid != old.uid {
+            return Err(ApiError::Other("metadata.uid is immutable".into()));
+        }
         self.update(key, |json| json_patch::merge(json, patch))
     }
 

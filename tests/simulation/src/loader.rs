@@ -10,7 +10,7 @@ use crate::{
     link::Link,
     plan::{DRIVER, OTHER_DRIVER},
     store::Address,
-    time::CALL_TIMEOUT,
+    time::DRIVER_TIMEOUT,
     world::World,
 };
 
@@ -50,7 +50,7 @@ impl World {
             store: address.text(),
             config: Pairs::new(),
             ca_bundle: None,
-            timeout: Duration::from_millis(CALL_TIMEOUT),
+            timeout: Duration::from_millis(DRIVER_TIMEOUT),
         })
     }
 }

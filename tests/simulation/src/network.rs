@@ -10,7 +10,7 @@ use crate::{
     checker::Heard,
     host::HostId,
     link::{Answer, Request, Verb},
-    time::{CALL_TIMEOUT, SECOND, Time, timestamp},
+    time::{CALL_TIMEOUT, DRIVER_TIMEOUT, SECOND, Time, timestamp},
     world::{Actor, World},
 };
 
@@ -29,8 +29,16 @@ pub struct InFlight {
     /// `None` if the sender has given up, or will.
     answer_to: Option<Sender<Answer>>,
     lands_at: Time,
+    /// When its sender gave up on it, died or was deposed.
+    given_up_at: Option<Time>,
     /// The bucket that had the request's name when it was sent.
     aimed_at: Option<u32>,
+}
+
+impl InFlight {
+    fn give_up(&mut self, time: Time) {
+        self.given_up_at = Some(self.given_up_at.map_or(time, |earlier| earlier.min(time)));
+    }
 }
 
 fn failure(request: &Request, is_answered: bool) -> Answer {
@@ -52,7 +60,14 @@ impl World {
             Request::Store { name, .. } => self.store.buckets.get(name).map(|bucket| bucket.serial),
             Request::Api(..) => None,
         };
-        let mut flight = InFlight { caller, request, answer_to: None, lands_at: self.now + self.latency(), aimed_at };
+        let mut flight = InFlight {
+            caller,
+            request,
+            answer_to: None,
+            lands_at: self.now + self.latency(),
+            given_up_at: None,
+            aimed_at,
+        };
         let faults = &self.plan.faults;
         let (crash, second_leader) = (faults.crash, faults.second_leader);
         let failure_chance = if is_to_store { faults.store_failure } else { faults.api_failure };
@@ -82,6 +97,7 @@ impl World {
         let longest_wait = [20, longest_delay][self.random.usize(..2)];
         let wait = flight.lands_at - self.now + self.random.u64(1..longest_wait);
         let answer = failure(&flight.request, fate == 0);
+        flight.given_up_at = Some(self.now + wait);
         let target = if self.log.is_some() { describe(&flight) } else { String::new() };
         self.for_host(host, wait, move |world| {
             world.trace(|| format!("{target} -> fails for the host"));
@@ -99,6 +115,9 @@ impl World {
     }
 
     pub fn hurry_requests_of(&mut self, host: HostId, deadline: Time) {
+        for flight in self.in_flight.values_mut().filter(|flight| flight.caller.host == host) {
+            flight.give_up(self.now);
+        }
         let is_late = |flight: &InFlight| flight.caller.host == host && flight.lands_at >= deadline;
         let late: Vec<_> = self.in_flight.extract_if(.., |_, flight| is_late(flight)).collect();
         for (_, flight) in late {
@@ -114,6 +133,7 @@ impl World {
     fn launch(&mut self, mut flight: InFlight) {
         if let Some(deadline) = self.hosts.get(&flight.caller.host).and_then(|host| host.silent_by) {
             flight.lands_at = flight.lands_at.min(deadline - 1);
+            flight.give_up(deadline - CALL_TIMEOUT);
         }
         self.requests_sent += 1;
         let id = self.requests_sent;
@@ -126,6 +146,14 @@ impl World {
     }
 
     fn land(&mut self, flight: InFlight) {
+        // A wrong clock can use up the host's margin, and then the store is held to the driver's timeout.
+        let is_past_timeout = flight.given_up_at.is_some_and(|time| time + DRIVER_TIMEOUT < self.now);
+        if is_past_timeout
+            && matches!(flight.request, Request::Store { .. })
+            && self.checker.seen.contains("wrong clock")
+        {
+            return;
+        }
         let answer = match &flight.request {
             // As in a Date header, the fraction of a second is dropped.
             Request::Api(_, Verb::GetTime) if !self.cluster.is_down => {

@@ -5,7 +5,10 @@ use jiff::Timestamp;
 pub type Time = u64;
 
 pub const SECOND: Time = 1000;
-pub const CALL_TIMEOUT: Time = 5 * SECOND;
+/// The BucketDrivers' `limits.timeout`.
+pub const DRIVER_TIMEOUT: Time = 3 * SECOND;
+/// How late a store may carry out a request. While every clock is right, the host's margin for a wrong one covers the excess.
+pub const CALL_TIMEOUT: Time = DRIVER_TIMEOUT + 2 * SECOND;
 pub const ROTATION_OVERLAP: Time = 20 * SECOND;
 pub const UNDO_WINDOW: Time = 40 * SECOND;
 pub const RECHECK_INTERVAL: Time = 80 * SECOND;

@@ -212,6 +212,7 @@ impl Context<'_> {
 
     async fn update(&self, item: &mut Item, request: impl Future<Output = Result<Object, ApiError>>) -> Step<()> {
         match self.send(&item.key, request).await {
+            Ok(patched) if patched.uid != item.uid => return Err(Stop::Again),
             Ok(patched) => *item = patched,
             Err(error) => return Err(self.failed("update", &item.key, error).await),
         }
@@ -228,6 +229,8 @@ impl Context<'_> {
 
 fn with_version(item: &Item, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = item.resource_version.to_string().into();
+    // After a restore of etcd, another object of this name can have the same version.
+    patch["metadata"]["uid"] = item.uid.as_str().into();
     patch
 }
 

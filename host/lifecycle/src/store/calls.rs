@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bucketwright_api::{
     Strings,
@@ -27,6 +28,9 @@ use crate::{
     reason::Reason,
     time::later,
 };
+
+/// A wrong clock is corrected only to about a second, and may be wrong one way as a wait begins and the other as it ends.
+const CLOCK_MARGIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(crate) struct Store {
@@ -113,7 +117,7 @@ impl Store {
 
     /// Until when a call that has just gone unanswered may still take effect.
     pub fn outcome_unknown_until(&self, now: Timestamp) -> Timestamp {
-        later(now, self.serving.timeout)
+        later(later(now, self.serving.timeout), CLOCK_MARGIN)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Finding the BucketDriver for a class or a record.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
 use bucketwright_api::{Api, Strings, bucket_driver::Paused, names::admin, record::Home};
+use jiff::Timestamp;
 
 use crate::{
     drivers::{DriverEntry, DriverState, resolve_driver},
@@ -75,9 +76,10 @@ impl BucketDriver {
         self.0.paused.is_some()
     }
 
-    /// How long a call may take, if it serves.
-    pub fn timeout(&self) -> Option<Duration> {
-        if let DriverState::Serving(serving) = &self.0.state { Some(serving.timeout) } else { None }
+    /// As [`Store::outcome_unknown_until`], if it serves. A pause does not call back what was sent before it.
+    pub fn outcome_unknown_until(&self, now: Timestamp) -> Option<Timestamp> {
+        let DriverState::Serving(serving) = &self.0.state else { return None };
+        Some(Store::new(self.0.clone(), serving.clone()).outcome_unknown_until(now))
     }
 
     pub fn open(&self) -> Step<Store> {

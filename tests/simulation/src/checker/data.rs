@@ -32,11 +32,13 @@ impl Timeline {
             if !self.since(&object.key, heard.buckets).next().is_some_and(is_it) {
                 continue;
             }
+            // One that retains goes whatever is misspelt on it, and then holds nothing.
+            let is_misprotected = |it: &Stored| view::deletes_data(object, scene.plan.api) && view::is_misprotected(it);
             let claim = view::record_on(object).and_then(|record| scene.cluster.with_uid(&record.claim.as_ref()?.uid));
             if let Some(claim) = claim {
                 require!(claim.is_deleting(), WrongDelete, "{name} is destroyed under the live {}", claim.key);
                 require!(
-                    !view::is_misprotected(claim),
+                    !is_misprotected(claim),
                     WrongDelete,
                     "{name} is destroyed, but {} was meant to be protected",
                     claim.key
@@ -44,7 +46,7 @@ impl Timeline {
             }
             require!(object.is_deleting(), WrongDelete, "{name} is destroyed, but {} means it", object.key);
             require!(
-                !view::is_misprotected(object),
+                !is_misprotected(object),
                 WrongDelete,
                 "{name} is destroyed, but {} was meant to be protected",
                 object.key

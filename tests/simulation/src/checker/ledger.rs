@@ -48,6 +48,8 @@ pub struct Holding {
     pub class: String,
     /// The UID of each claim that it has been bound to, in order.
     pub claims: Vec<String>,
+    /// Those of bindings that a restore of etcd has undone. The host acts for them until it has listed again.
+    pub undone_claims: Vec<String>,
     /// An admin or an earlier provisioner made it.
     pub is_given: bool,
     /// A write that outlived its sender made or bound it, after its claim was deleted.
@@ -58,6 +60,8 @@ pub struct Holding {
     pub is_astray: bool,
     /// Its class was removed before the host first saw it, and the host has not learnt of an undo window since.
     pub has_missed_class: bool,
+    /// An admin reserved it for its claim's name, and that claim's spec asks for something else.
+    pub was_not_asked_for: bool,
     pub is_deleted_by_admin: bool,
     pub retains_since: Option<Time>,
     pub has_ever_retained: bool,
@@ -99,7 +103,9 @@ impl Holding {
     pub fn stands_for(&self, name: &str, bucket: &StoredBucket, plan: &Plan) -> bool {
         let class = plan.class(&self.class);
         let is_offered = class.names_bucket || (class.adopts_existing && name == OUTSIDE_BUCKETS[0] && !self.is_astray);
-        let is_its = bucket.maker.as_ref().map_or(self.is_given || is_offered, |maker| self.claims.contains(maker));
+        let is_its = bucket.maker.as_ref().map_or(self.is_given || is_offered, |maker| {
+            self.claims.contains(maker) || self.undone_claims.contains(maker)
+        });
         self.backend == name && (is_its || self.latest.name == TWIN)
     }
 }
@@ -241,12 +247,14 @@ impl Checker {
             backend,
             class: class.unwrap_or_default().to_owned(),
             claims: bound.or(upstream_claim.map(|(uid, _)| uid)).cloned().into_iter().collect(),
+            undone_claims: Vec::new(),
             is_given: actor == Actor::User,
             is_stillborn,
             is_out_of_turn,
             is_astray: record
                 .is_some_and(|it| it.backend.origin == Origin::Chosen && it.home.store == Address::Wrong.text()),
             has_missed_class: false,
+            was_not_asked_for: false,
             is_deleted_by_admin: false,
             retains_since: None,
             has_ever_retained: false,
@@ -277,6 +285,8 @@ impl Checker {
         let other = self.holding_of(claim_uid).filter(|_| scene.cluster.with_uid(claim_uid).is_some());
         require!(other.is_none(), Leak, "{claim} ({claim_uid}) was given {} as a second Bucket", bucket.key);
         self.seen.extend(ground);
+        let is_unasked = scene.plan.api != Api::Obc && !wish.named_buckets.contains(&bucket.name);
+        self.holdings[index].was_not_asked_for = is_unasked && ground == Some("restore-to");
         Ok(())
     }
 
@@ -299,7 +309,9 @@ impl Checker {
         }
         let is_contested = actor == Actor::FormerHost || scene.now <= self.two_leaders_until;
         let Some((account, _)) = scene.store.sign_in(&key, scene.now) else {
-            let is_unwanted = new.owner_references.iter().any(|owner| self.has_lost_a_claim(&owner.uid, scene));
+            // A backup gives back whatever the Secret held.
+            let is_unwanted =
+                !is_host || new.owner_references.iter().any(|owner| self.has_lost_a_claim(&owner.uid, scene));
             require!(is_contested || is_unwanted, KeyLost, "{} was given {key}, which does not work", new.key);
             return Ok(());
         };

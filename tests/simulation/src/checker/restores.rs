@@ -63,6 +63,10 @@ impl Checker {
         }
         self.wishes.extend(wishes);
         self.undone_holdings = mem::replace(&mut self.holdings, holdings);
+        // Holdings are only ever added, so the two lists begin alike.
+        for (holding, undone) in self.holdings.iter_mut().zip(&self.undone_holdings) {
+            holding.undone_claims = undone.claims[holding.claims.len()..].to_vec();
+        }
         self.publications = publications;
     }
 }

@@ -204,7 +204,10 @@ impl Checker {
             seen.extend(chosen_quota.map(|_| "quota"));
         }
         let is_keyless = scene.plan.api == Api::Obc && !matches!(self.due_to(claim, scene), Due::Key(_));
-        let may_warn = wish.is_odd || holding.latest.is_deleting() || (!may_choose && chosen_quota.is_some());
+        let may_warn = wish.is_odd
+            || holding.was_not_asked_for
+            || holding.latest.is_deleting()
+            || (!may_choose && chosen_quota.is_some());
         require!(is_keyless || view::says_ready(claim), Stuck, "{} is not ready: {warning:?}", claim.key);
         require!(is_keyless || may_warn || warning.is_none(), Stuck, "{} still warns: {warning:?}", claim.key);
         Ok(())

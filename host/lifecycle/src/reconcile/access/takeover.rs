@@ -2,7 +2,7 @@
 
 use bucketwright_api::{
     Api, Key, Kind, Strings,
-    names::stored,
+    names::{option, stored},
     record::{Account, Grant, Mode, Stage},
 };
 
@@ -53,7 +53,9 @@ pub(crate) async fn take_over_access(cx: &Context<'_>, item: &Item, api: Api) ->
     }
     let has_hint = item.annotation(stored::DRIVER).is_some();
     if grants.len() < access.targets.len() && !item.is_deleting() {
-        return if has_hint { Ok(None) } else { Err(Stop::NotOurs) };
+        // No other provisioner shares buckets, and a guest's claim is not in its own namespace.
+        let is_guest = item.annotation(option::SHARED_FROM).is_some();
+        return if has_hint || is_guest { Ok(None) } else { Err(Stop::NotOurs) };
     }
     let account = (access.account_id.clone(), Strings::new());
     match record_account(cx, item, api, &access, buckets.first(), grants, account).await {

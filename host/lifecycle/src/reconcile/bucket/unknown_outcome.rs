@@ -3,7 +3,7 @@
 use bucketwright_driver::Error;
 use jiff::Timestamp;
 
-use crate::{model::bucket::Bucket, reconcile::context::Context, store::calls::Store, time::later};
+use crate::{model::bucket::Bucket, reconcile::context::Context, store::calls::Store};
 
 /// What an earlier process did to a Bucket that it left unfinished is unknown, and may still take effect.
 pub(crate) fn assume_earlier_calls(cx: &Context<'_>, bucket: &Bucket) {
@@ -12,7 +12,7 @@ pub(crate) fn assume_earlier_calls(cx: &Context<'_>, bucket: &Bucket) {
     }
     let doubt_until = match cx.driver_named(&bucket.record.home.driver) {
         _ if !bucket.may_have_call_under_way() => None,
-        Ok(Some(driver)) if let Some(timeout) = driver.timeout() => Some(later(cx.now(), timeout)),
+        Ok(Some(driver)) if let Some(until) = driver.outcome_unknown_until(cx.now()) => Some(until),
         _ => return,
     };
     cx.remember(&bucket.item, |memory| {

@@ -78,6 +78,8 @@ async fn find_unseen_bucket(cx: &Context<'_>, item: &Item, api: Api, claim: Opti
             Err(Stop::Problem(problem)) if problem.is(Reason::Unreadable) && was_bound_to(&name) => {
                 return Err(problem.into());
             }
+            // A write that failed says nothing of whose it is.
+            Err(stop) if stop.is(Reason::ApiError) => return Err(stop),
             Err(Stop::NotOurs | Stop::Elsewhere | Stop::Problem(_)) => {}
             Err(stop) => return Err(stop),
         }

@@ -33,6 +33,8 @@ pub struct InFlight {
     given_up_at: Option<Time>,
     /// The bucket that had the request's name when it was sent.
     aimed_at: Option<u32>,
+    /// Another host was at work when it was sent.
+    is_contested: bool,
 }
 
 impl InFlight {
@@ -67,6 +69,7 @@ impl World {
             lands_at: self.now + self.latency(),
             given_up_at: None,
             aimed_at,
+            is_contested: self.hosts.len() > 1,
         };
         let faults = &self.plan.faults;
         let (crash, second_leader) = (faults.crash, faults.second_leader);
@@ -145,13 +148,19 @@ impl World {
         self.in_flight.insert(id, flight);
     }
 
-    fn land(&mut self, flight: InFlight) {
+    /// The stated limits of the promise that nothing leaks. The store drops such a request, and all else is still judged.
+    fn is_too_late(&self, flight: &InFlight) -> bool {
+        let (Request::Store { operation, name, .. }, Some(given_up_at)) = (&flight.request, flight.given_up_at) else {
+            return false;
+        };
         // A wrong clock can use up the host's margin, and then the store is held to the driver's timeout.
-        let is_past_timeout = flight.given_up_at.is_some_and(|time| time + DRIVER_TIMEOUT < self.now);
-        if is_past_timeout
-            && matches!(flight.request, Request::Store { .. })
-            && self.checker.seen.contains("wrong clock")
-        {
+        let is_past_timeout = given_up_at + DRIVER_TIMEOUT < self.now && self.checker.seen.contains("wrong clock");
+        // Neither of two hosts can wait for a call that the other makes.
+        is_past_timeout || (flight.is_contested && self.checker.is_given_up(operation, name, self.scene()))
+    }
+
+    fn land(&mut self, flight: InFlight) {
+        if self.is_too_late(&flight) {
             return;
         }
         let answer = match &flight.request {

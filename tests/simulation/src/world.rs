@@ -142,6 +142,10 @@ impl World {
         self.publish_changes(Actor::Bystander);
     }
 
+    pub fn scene(&self) -> Scene<'_> {
+        Scene { plan: &self.plan, cluster: &self.cluster, store: &self.store, now: self.now }
+    }
+
     pub fn judge(&mut self, check: impl FnOnce(&mut Checker, Scene<'_>) -> Verdict) {
         let scene = Scene { plan: &self.plan, cluster: &self.cluster, store: &self.store, now: self.now };
         if let Err(violation) = check(&mut self.checker, scene) {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     cluster::Stored,
-    link::Request,
+    link::{Request, Verb},
     network::Caller,
     store::{Operation, StoredBucket},
     time::{CLOCK_ERROR, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, Time, UNDO_WINDOW, reaching},
@@ -27,7 +27,8 @@ const HELD_KEYS: usize = 3;
 impl Checker {
     pub fn on_send(&mut self, caller: &Caller, request: &Request, scene: Scene<'_>) -> Verdict {
         let who = &caller.reconciling;
-        if self.expects_no_writes && request.is_write() && !self.is_contested_setting(request) {
+        let is_excused = || self.is_contested_setting(request) || restates_overdue_work(request, scene);
+        if self.expects_no_writes && request.is_write() && !is_excused() {
             require!(scene.plan.renews_keys() && is_renewal(request), NeedlessWrite, "{who} {}", request.summary());
         }
         let Request::Store { operation, name, .. } = request else { return Ok(()) };
@@ -54,6 +55,16 @@ impl Checker {
     fn is_contested_setting(&self, request: &Request) -> bool {
         let Request::Store { operation: Operation::Configure(_), name, .. } = request else { return false };
         self.holdings.iter().filter(|holding| !holding.is_gone && holding.backend == *name).count() > 1
+    }
+
+    /// Whether this would make a bucket or an account that the host has given up, and seen gone.
+    pub fn is_given_up(&self, operation: &Operation, name: &str, scene: Scene<'_>) -> bool {
+        let records = scene.cluster.list(Kind::AccessRecord).map(|record| view::record_in(record));
+        match operation {
+            Operation::Make => !self.holdings.iter().any(|holding| !holding.is_gone && holding.backend == name),
+            Operation::PutAccount(_) => !records.flat_map(|record| record.accounts).any(|account| account.name == name),
+            _ => false,
+        }
     }
 
     pub fn before_landing(&mut self, operation: &Operation, name: &str, aim: Option<u32>, scene: Scene<'_>) -> Verdict {
@@ -289,6 +300,12 @@ impl Checker {
         }
         Ok(())
     }
+}
+
+/// Work that has no deadline is due from when a process first sees it, so a restart changes what is said of it.
+fn restates_overdue_work(request: &Request, scene: Scene<'_>) -> bool {
+    let Request::Api(key, Verb::Patch(_) | Verb::PatchStatus(_)) = request else { return false };
+    scene.cluster.get(key).is_some_and(|object| object.json.to_string().contains("of its key is overdue"))
 }
 
 fn is_renewal(request: &Request) -> bool {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use bucketwright_api::{
     Api, Key, Kind,
-    names::{admin, option},
+    names::{admin, option, stored},
     record::{AccessRecordSpec, Mode},
 };
 use bucketwright_driver::feature;
@@ -19,6 +19,16 @@ fn needs_admin(holding: &Holding, scene: Scene<'_>) -> bool {
 }
 
 impl Checker {
+    /// Its tenant has removed our hint, and neither a class nor a record says whose finalizer it has.
+    fn may_be_anothers(&self, object: &Stored, scene: Scene<'_>) -> bool {
+        let api = scene.plan.api;
+        let class = if object.key.kind() == Kind::Claim(api) { Kind::Class(api) } else { api.access_class() };
+        object.annotation(stored::DRIVER).is_none()
+            && scene.cluster.get(&Key::global(class, view::class_of(object).unwrap_or_default())).is_none()
+            && self.holding_of(&object.uid).is_none()
+            && view::record_of(&object.uid, scene.cluster).is_none()
+    }
+
     pub fn check_settled(&mut self, scene: Scene<'_>) -> Verdict {
         if self.is_ledger_void {
             return Ok(());
@@ -54,6 +64,7 @@ impl Checker {
         self.check_nothing_is_forgotten(scene)?;
         let left = scene.cluster.all().find(|object| match object.key.kind() {
             Kind::Class(_) | Kind::AccessClass(_) | Kind::Event => false,
+            Kind::Claim(_) | Kind::Access(_) => !self.may_be_anothers(object, scene),
             // One that was restored for an access that never got keys again has no owner to go with.
             Kind::Secret | Kind::ConfigMap if self.seen.contains("restore") => !object.owner_references.is_empty(),
             _ => object.json["data"]["password"].is_null(),
@@ -144,6 +155,9 @@ impl Checker {
     }
 
     fn check_deleting(&self, object: &Stored, scene: Scene<'_>, seen: &mut Vec<&'static str>) -> Verdict {
+        if self.may_be_anothers(object, scene) {
+            return Ok(());
+        }
         let holding = self.holding_of(&object.uid);
         let has_access = || {
             let records = scene.cluster.list(Kind::AccessRecord).map(|record| view::record_in(record));

@@ -105,7 +105,7 @@ fn due_replacement(cx: &Context<'_>, access: &Item, record: &Record) -> Option<(
     let scheduled = passed(every.and_then(|every| scheduled_time(&record.spec.accounts, every)));
     let is_requested = rotation_request(access).is_some_and(|request| request != record.spec.rotation_request);
     // What its owner has asked for, the owner may also pause.
-    let is_asked =
-        record.current().is_some() && (is_requested || record.pending().is_some()) && refuse_if_paused(access).is_ok();
-    scheduled.or(is_asked.then(|| cx.now())).map(|since| (KeyWork::Rotation, since))
+    let may_go_on = record.current().is_some() && refuse_if_paused(access).is_ok();
+    let asked = record.pending().map(|begun| begun.issued_at).or(is_requested.then(|| cx.now()));
+    scheduled.or(asked.filter(|_| may_go_on)).map(|since| (KeyWork::Rotation, since))
 }

@@ -7,6 +7,7 @@ use crate::{
     decide::protection::refuse_if_held,
     item::Item,
     model::{record::Record, request::Claim},
+    naming,
     problem::{Step, Stop},
     reason::Reason,
     reconcile::{
@@ -61,10 +62,11 @@ pub(crate) async fn finish_claim(
 /// Makes sure that a claim with no Bucket in the cache really has none, and is ours to let go.
 async fn find_unseen_bucket(cx: &Context<'_>, item: &Item, api: Api, claim: Option<&Claim>) -> Step<Option<Item>> {
     let usual = adapter::of(api).bucket_name(item);
+    // The hint is all that tells of this name, and a tenant can change the hint.
+    let unique = (!usual.contains(&item.uid)).then(|| naming::with_uid(&usual, &item.uid));
     let hinted = item.annotation(stored::BUCKET).map(str::to_owned);
-    let named =
-        claim.into_iter().flat_map(|claim| [claim.bound_to.clone(), claim.existing.clone()]).chain([hinted]).flatten();
-    let mut names: Vec<_> = named.chain([usual]).collect();
+    let named = claim.into_iter().flat_map(|claim| [claim.bound_to.clone(), claim.existing.clone()]);
+    let mut names: Vec<_> = named.chain([hinted, unique, Some(usual)]).flatten().collect();
     names.sort_unstable();
     names.dedup();
     let was_bound_to = |name: &str| claim.is_some_and(|claim| claim.bound_to.as_deref() == Some(name));

@@ -94,7 +94,7 @@ async fn a_refused_edit_stalls_an_access_that_stays_ready(flavour: Flavour) -> R
     assert_eq!(condition(&stalled, "Ready")["status"], "True");
     assert!(text(&condition(&stalled, "Stalled")["message"]).contains("bucketClaimName"), "{stalled}");
     assert_eq!(stalled["status"]["observedGeneration"], 2);
-    println!("{:?}", helm(&world, &[&claim, &edited], "20s").await);
+    assert_fails_with(helm(&world, &[&claim, &edited], "5s").await, &["BucketAccess", "Failed"]);
     keys.check().await?;
 
     helm(&world, &[&claim, &access], "2m").await?;

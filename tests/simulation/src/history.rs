@@ -3,8 +3,8 @@
 use std::{mem, ops::Range};
 
 use bucketwright_api::{
-    Kind,
-    names::{admin, option},
+    Api, Kind,
+    names::{admin, option, stored},
 };
 use serde_json::json;
 
@@ -127,6 +127,9 @@ impl World {
             .filter(|claim| claim.annotation(option::SHARED_FROM).is_none())
             .filter_map(|claim| Some((claim.key.clone(), self.checker.bucket_of(&claim.uid)?.to_owned())))
             .collect();
+        let unbound =
+            self.cluster.list(Kind::Claim(Api::Obc)).filter(|claim| claim.annotation(stored::DRIVER).is_none());
+        let unbound: Vec<_> = unbound.map(|claim| claim.uid.clone()).collect();
         self.leader().into_iter().for_each(|leader| self.kill_host(leader));
         let mut backup = self.cluster.wipe();
         self.checker.note_disaster(&self.cluster);
@@ -140,6 +143,8 @@ impl World {
         self.start_host();
         backup.retain(|object| object.key.kind() != Kind::Event);
         self.random.shuffle(&mut backup);
+        // The one limit of "any order": such a claim could take a name whose ObjectBucket is still to come.
+        backup.sort_by_key(|object| unbound.contains(&object.uid));
         for object in backup {
             let mut manifest = object.json.clone();
             remove(&mut manifest["metadata"], "ownerReferences");

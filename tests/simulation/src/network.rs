@@ -161,6 +161,7 @@ impl World {
 
     fn land(&mut self, flight: InFlight) {
         if self.is_too_late(&flight) {
+            let _ = flight.answer_to.map(|sender| sender.send(failure(&flight.request, false)));
             return;
         }
         let answer = match &flight.request {

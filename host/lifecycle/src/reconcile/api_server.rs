@@ -145,8 +145,14 @@ impl Context<'_> {
         if !rest.is_empty() || !item.is_deleting() {
             return self.patch(item, patch).await;
         }
+        let known = self.shared.cache.knowledge_of(&item.key);
         self.write(&item.key, async {
             match self.shared.cluster.patch(&item.key, with_version(item, patch)).await {
+                // After a restore of etcd, the same version can be that of an object that nobody has deleted.
+                Ok(patched) if !patched.meta.is_deleting() => {
+                    self.learn(&item.key, patched, &known);
+                    Err(Stop::Again)
+                }
                 Ok(_) => {
                     self.shared.cache.tombstone(item);
                     Ok(())

@@ -206,7 +206,7 @@ impl Checker {
             self.check_binding(index, claim, scene)?;
             self.holdings[index].claims.push(claim.clone());
             self.holdings[index].is_stillborn |=
-                matches!(actor, Actor::FormerHost | Actor::HostTooLate) && scene.cluster.with_uid(claim).is_none();
+                self.is_out_of_turn(actor, scene) && self.wishes[claim].deleted_at.is_some();
         }
         let holding = &mut self.holdings[index];
         if record.is_some() && view::record_on(&holding.latest).is_none() {
@@ -225,6 +225,10 @@ impl Checker {
         Ok(())
     }
 
+    fn is_out_of_turn(&self, actor: Actor, scene: Scene<'_>) -> bool {
+        actor != Actor::User && (actor != Actor::Host || scene.now <= self.two_leaders_until)
+    }
+
     fn add_holding(&mut self, actor: Actor, new: &Rc<Stored>, bound: Option<&String>, scene: Scene<'_>) -> Verdict {
         let record = view::record_on(new);
         if actor == Actor::User && record.is_some() {
@@ -232,7 +236,7 @@ impl Checker {
             self.holdings.push(Holding { latest: new.clone(), ..backed_up.clone() });
             return Ok(());
         }
-        let is_out_of_turn = actor != Actor::User && (actor != Actor::Host || scene.now <= self.two_leaders_until);
+        let is_out_of_turn = self.is_out_of_turn(actor, scene);
         let is_stillborn = is_out_of_turn && bound.is_some_and(|claim| self.wishes[claim].deleted_at.is_some());
         if let Some(claim) = bound {
             let earlier = self.holdings.iter().find(|holding| holding.claims.contains(claim));

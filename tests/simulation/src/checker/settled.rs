@@ -10,7 +10,12 @@ use bucketwright_api::{
 use bucketwright_driver::feature;
 
 use super::{Checker, Scene, Verdict, ledger::Holding, require, settled_keys::Due, view};
-use crate::{cluster::Stored, plan::CLASS_QUOTA, store::StoredBucket, users::TWIN};
+use crate::{
+    cluster::Stored,
+    plan::{CLASS_QUOTA, OUTSIDE_BUCKETS},
+    store::StoredBucket,
+    users::TWIN,
+};
 
 /// An orphan that is bound again looks as if it had been restored, so an unmarked bucket may be one that lost its mark.
 fn needs_admin(holding: &Holding, scene: Scene<'_>) -> bool {
@@ -113,10 +118,11 @@ impl Checker {
         has_data && scene.plan.class(&holding.class).forbids_purge
     }
 
-    /// Another Bucket names the same bucket, perhaps on another store for all that the host can tell.
+    /// Another Bucket or a class names the same bucket, perhaps on another store for all that the host can tell.
     fn has_namesake(&self, holding: &Holding) -> bool {
         let mut others = self.holdings.iter().filter(|other| !other.is_gone && other.latest.uid != holding.latest.uid);
         others.any(|other| other.backend == holding.backend)
+            || (holding.is_astray && holding.backend == OUTSIDE_BUCKETS[1])
     }
 
     fn check_bucket(&self, holding: &Holding, scene: Scene<'_>, seen: &mut Vec<&'static str>) -> Verdict {

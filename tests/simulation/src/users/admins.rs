@@ -71,10 +71,11 @@ impl World {
     }
 
     /// After a restore or a second binding, the host can't tell a bucket that never got its mark from one that lost it.
+    /// Nor can it tell whether a name that was free on the wrong store is the bucket that a class names.
     pub fn settle_unmarked_buckets(&mut self) {
         for bucket in self.cluster.list(Kind::Bucket(self.plan.api)).cloned().collect::<Vec<_>>() {
-            let asks =
-                view::warning_on(&bucket, &self.cluster).is_some_and(|advice| advice.contains("has lost our mark"));
+            let advice = view::warning_on(&bucket, &self.cluster).unwrap_or_default();
+            let asks = advice.contains("has lost our mark") || advice.starts_with("StorageClass");
             let unmarked = self.store.buckets.get(&view::name_on_store(&bucket)).filter(|it| asks && it.mark.is_none());
             if let Some(answer) = unmarked.map(|it| if it.is_half_made() { admin::ADOPT } else { admin::ABANDON }) {
                 self.annotate(&bucket.key, answer, Some("true"));

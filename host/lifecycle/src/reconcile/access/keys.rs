@@ -1,7 +1,7 @@
 //! Issuing, replacing and rotating keys, by the steps that `decide::rotation` gives.
 
 use bucketwright_api::{
-    Api, Kind,
+    Api, Kind, Strings,
     names::option,
     record::{AccessRecordSpec, Grant, Stage},
 };
@@ -120,6 +120,8 @@ impl Rotator<'_, '_> {
         let (cx, store, access) = (self.cx, self.store, self.access);
         absorb_restored(cx, store, self.record).await?;
         let shapes = Shapes::read(&self.record.spec.options, access);
+        // An answer that could not be saved may be for a key that has expired since.
+        self.copy_answer();
         loop {
             let is_in_secret = self.is_in_secret(&shapes).await?;
             match next_step(&observe(cx, access, self.record, is_in_secret, is_wider), cx.now()) {
@@ -230,20 +232,20 @@ impl Rotator<'_, '_> {
         }
     }
 
+    /// Gives the key of a grant that was answered, and puts what revoking or renewing will need into the working copy.
+    fn copy_answer(&mut self) -> Option<Strings> {
+        let Some(GrantProgress::Answered(answer)) = grant_progress(self.cx, self.record) else { return None };
+        let account = self.record.pending_mut()?;
+        // Most drivers give nothing, which costs no write.
+        account.id = Some(answer.id).filter(|id| *id != account.name && !id.is_empty());
+        (account.state, account.expires_at) = (answer.state, answer.expires_at);
+        Some(answer.secrets)
+    }
+
     async fn publish(&mut self, shapes: &Shapes) -> Step<()> {
-        let (cx, record) = (self.cx, &mut *self.record);
-        let answer = grant_progress(cx, record);
-        let account = record.pending_mut().ok_or(Stop::Again)?;
-        let credentials = if let Some(GrantProgress::Answered(answer)) = answer {
-            // What revoking or renewing will need. Most drivers give nothing, which costs no write.
-            account.id = Some(answer.id).filter(|id| *id != account.name && !id.is_empty());
-            (account.state, account.expires_at) = (answer.state, answer.expires_at);
-            Some(answer.secrets)
-        } else {
-            None
-        };
-        let account = account.clone();
-        save(cx, record).await?;
+        let (cx, credentials) = (self.cx, self.copy_answer());
+        let account = self.record.pending().cloned().ok_or(Stop::Again)?;
+        save(cx, self.record).await?;
         self.follow_config().await?;
         let spec = &self.record.spec;
         let published = read_dependants(cx, self.dependants, spec).await?.credentials_of(spec, &account);

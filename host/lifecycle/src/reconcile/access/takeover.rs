@@ -15,7 +15,7 @@ use crate::{
         bucket::Bucket,
         class::Class,
         record::{Record, grant_on, set_modes},
-        request::{Access, protocol_name},
+        request::{Access, Target, protocol_name},
     },
     naming,
     problem::{Step, Stop},
@@ -39,9 +39,9 @@ pub(crate) async fn take_over_access(cx: &Context<'_>, item: &Item, api: Api) ->
         return Ok(None);
     }
     let (mut buckets, mut grants) = (Vec::new(), Vec::new());
+    let claim_of = |target: &Target| Key::new(Kind::Claim(api), &item.namespace, &target.claim);
     for target in &access.targets {
-        if let Some(found) = bucket_of_claim_named(cx, &Key::new(Kind::Claim(api), &item.namespace, &target.claim), api)
-        {
+        if let Some(found) = bucket_of_claim_named(cx, &claim_of(target), api) {
             let bucket = lock_bucket(cx, &found, api).await?.unlock();
             // Only COSI v1alpha2 has a mode in the spec, and there it can't be edited.
             grants.push(Grant {
@@ -55,7 +55,14 @@ pub(crate) async fn take_over_access(cx: &Context<'_>, item: &Item, api: Api) ->
     if grants.len() < access.targets.len() && !item.is_deleting() {
         // No other provisioner shares buckets, and a guest's claim is not in its own namespace.
         let is_guest = item.annotation(option::SHARED_FROM).is_some();
-        return if has_hint || is_guest { Ok(None) } else { Err(Stop::NotOurs) };
+        // A deleted claim waits for this access, so its class must say whose it is.
+        let is_awaited =
+            access.targets.iter().filter_map(|target| cx.get(&claim_of(target))).any(|it| it.is_deleting());
+        return if has_hint || is_guest || is_awaited { Ok(None) } else { Err(Stop::NotOurs) };
+    }
+    // A restore of etcd can undo the deletion, and the record would then stand for a grant that nothing has checked.
+    if item.is_deleting() && !access.was_granted {
+        cx.confirm_deleted(item).await?;
     }
     let account = (access.account_id.clone(), Strings::new());
     match record_account(cx, item, api, &access, buckets.first(), grants, account).await {

@@ -29,9 +29,9 @@ async fn a_misbehaving_driver_fails_its_own_claims_by_a_named_limit_and_no_other
     let (lines, calls) = (log.matches(" flood").count(), log.matches("limit of 100 lines").count());
     assert!(calls > 0 && lines <= 110 * (calls + 1), "{lines} lines in {calls} calls");
 
-    // These calls would outlast the test, and fill every slot of their driver.
+    // These calls would outlast the test, and fill their namespace's half of the driver's slots.
     let config = json!({"act": "request", "url": silent.url, "method": "PUT"});
-    let limits = json!({"timeout": "1h", "concurrency": 2});
+    let limits = json!({"timeout": "1h", "concurrency": 4});
     site.driver("stuck", json!({"source": source, "config": config, "allowedHosts": [silent.url], "limits": limits}))
         .await?;
     for number in 0..5 {

@@ -1,9 +1,9 @@
-//! `objectstorage.k8s.io/v1alpha2`, as of upstream's commit `ee00c269`.
+//! `objectstorage.k8s.io/v1alpha2`, as of upstream's commit `ee00c269`, and with the `accessModes` that came later.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Condition, ObjectReference, Strings, record::Mode};
+use crate::{Condition, ObjectReference, Strings, access_modes::WrittenClaimAccess, record::Mode};
 
 pub const FINALIZER: &str = "objectstorage.k8s.io/protection";
 pub const HAS_ACCESSES_ANNOTATION: &str = "objectstorage.k8s.io/has-bucketaccess-references";
@@ -90,7 +90,9 @@ pub struct BucketAccessClassSpec {
     /// Keys that start with `bucketwright.io/` are for the host, the rest for the driver.
     #[serde(default)]
     pub parameters: Strings,
-    #[serde(default)]
+    /// A list of modes, or such lists under `objectData`, `objectMetadata` and `bucketMetadata`.
+    #[serde(default, deserialize_with = "crate::access_modes::disallowed")]
+    #[schemars(schema_with = "crate::access_modes::disallowed_schema")]
     pub disallowed_bucket_access_modes: Vec<Mode>,
     /// Whether one access may cover several claims. By default it may not.
     pub multi_bucket_access: Option<MultiBucketAccess>,
@@ -186,11 +188,11 @@ pub struct BucketAccessSpec {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(try_from = "WrittenClaimAccess")]
+#[schemars(with = "WrittenClaimAccess")]
 pub struct ClaimAccess {
     pub bucket_claim_name: String,
     pub access_mode: Mode,
-    /// The Secret to make for this claim. It must not exist yet.
     pub access_secret_name: String,
 }
 

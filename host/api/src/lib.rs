@@ -1,5 +1,6 @@
 //! Kubernetes resource types that Bucketwright reads and writes: its own, COSI's and ObjectBucketClaim's.
 
+pub mod access_modes;
 pub mod bucket_driver;
 pub mod cosi_v1alpha1;
 pub mod cosi_v1alpha2;

@@ -1,11 +1,13 @@
 use bucketwright_api::{
     Kind, Meta, Strings,
+    access_modes::WrittenClaimAccess,
     cosi_v1alpha2::{
         self as api, BucketAccess, BucketAccessClass, BucketClaim, BucketClass, MultiBucketAccess, Protocol,
     },
-    record::{AccessRecordSpec, Backend},
+    record::{AccessRecordSpec, Backend, Mode},
 };
 use bucketwright_driver::{BucketInfo, keys};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -42,6 +44,25 @@ const CREDENTIALS: [(&str, &str); 7] = [
     (keys::GCS_PRIVATE_KEY_NAME, "COSI_GCS_PRIVATE_KEY_NAME"),
     (keys::GCS_SERVICE_ACCOUNT, "COSI_GCS_SERVICE_ACCOUNT"),
 ];
+
+/// Drivers know one mode for a bucket. It covers the objects' metadata too, and lets no key change the bucket's.
+fn check_modes(entry: &WrittenClaimAccess) -> Result<(), Problem> {
+    let modes = entry.access_modes.unwrap_or_default();
+    let why = match modes.object_data.or(entry.access_mode) {
+        None => "objectData is missing, and every key reaches objects. Set it",
+        Some(data) if entry.access_mode.is_some_and(|mode| mode != data) => {
+            "objectData contradicts accessMode. Remove accessMode"
+        }
+        Some(data) if modes.object_metadata.is_some_and(|mode| mode != data) => {
+            "objectMetadata can only be the same as objectData. Remove it"
+        }
+        Some(data) if modes.bucket_metadata.is_some_and(|mode| mode != Mode::ReadOnly || !data.includes(mode)) => {
+            "bucketMetadata can only be ReadOnly, and only for a key that reads objects. Remove it"
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Problem::unsupported(format!("For the claim {:?}, accessModes.{why} in a new access", entry.bucket_claim_name)))
+}
 
 pub(super) struct CosiV1alpha2;
 
@@ -120,6 +141,19 @@ impl Adapter for CosiV1alpha2 {
             account_id: non_empty(status.account_id),
         }
         .bounded())
+    }
+
+    fn check_access(&self, item: &Item) -> Result<(), Problem> {
+        #[derive(Deserialize)]
+        struct Written {
+            spec: Spec,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Spec {
+            bucket_claims: Vec<WrittenClaimAccess>,
+        }
+        parse::<Written>(item)?.spec.bucket_claims.iter().try_for_each(check_modes)
     }
 
     fn bucket_name(&self, claim: &Meta) -> String {

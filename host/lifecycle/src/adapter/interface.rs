@@ -84,6 +84,11 @@ pub trait Adapter: Sync {
     fn bucket(&self, item: &Item) -> Result<BucketSpec, Problem>;
     fn access(&self, item: &Item) -> Result<Access, Problem>;
 
+    /// Refuses what an access asks for beyond what [`Self::access`] can say.
+    fn check_access(&self, _item: &Item) -> Result<(), Problem> {
+        Ok(())
+    }
+
     /// The name that upstream would give this claim's Bucket.
     fn bucket_name(&self, claim: &Meta) -> String;
     fn new_bucket(&self, item: &Item, claim: &Claim, class: &Class, backend_name: &str) -> Value;

@@ -98,6 +98,7 @@ pub(crate) fn admit_access(
 ) -> Result<Terms, Problem> {
     options::check_class(api.access_class(), &access.class, &class.options)?;
     options::check_annotations(item.key.kind(), item)?;
+    adapter::of(api).check_access(item)?;
     Schedule::read(&class.options)?;
     Shape::read(&class.options, &Strings::new())?.check().map_err(Problem::by_admin)?;
     Shape::read(&class.options, &Shape::options_of(item))?.check()?;
@@ -202,5 +203,5 @@ pub(crate) fn check_granted_access(item: &Item, record: &Record) -> Result<(), P
             "{field} is {asked:?}, but a granted access keeps {kept:?}. Make a new access instead"
         )));
     }
-    Ok(())
+    adapter.check_access(item)
 }

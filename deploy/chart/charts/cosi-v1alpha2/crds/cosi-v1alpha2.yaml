@@ -99,13 +99,10 @@ spec:
                 - ServiceAccount
                 type: string
               disallowedBucketAccessModes:
-                items:
-                  enum:
-                  - ReadWrite
-                  - ReadOnly
-                  - WriteOnly
-                  type: string
-                type: array
+                description: >-
+                  A list of modes, or such lists under `objectData`, `objectMetadata` and
+                  `bucketMetadata`.
+                x-kubernetes-preserve-unknown-fields: true
               driverName:
                 description: The name of a BucketDriver, or one of its aliases.
                 type: string
@@ -463,11 +460,36 @@ spec:
                 items:
                   properties:
                     accessMode:
+                      description: The earlier spelling of `accessModes.objectData`.
                       enum:
                       - ReadWrite
                       - ReadOnly
                       - WriteOnly
                       type: string
+                    accessModes:
+                      description: What a key may do with each kind of data. One that is left out does not matter.
+                      properties:
+                        bucketMetadata:
+                          description: Only `ReadOnly` can be given, and only to a key that reads objects.
+                          enum:
+                          - ReadWrite
+                          - ReadOnly
+                          - WriteOnly
+                          type: string
+                        objectData:
+                          enum:
+                          - ReadWrite
+                          - ReadOnly
+                          - WriteOnly
+                          type: string
+                        objectMetadata:
+                          description: If given, it must equal `objectData`.
+                          enum:
+                          - ReadWrite
+                          - ReadOnly
+                          - WriteOnly
+                          type: string
+                      type: object
                     accessSecretName:
                       description: The Secret to make for this claim. It must not exist yet.
                       type: string
@@ -475,9 +497,11 @@ spec:
                       type: string
                   required:
                   - bucketClaimName
-                  - accessMode
                   - accessSecretName
                   type: object
+                  x-kubernetes-validations:
+                  - message: needs accessModes or accessMode
+                    rule: has(self.accessMode) || has(self.accessModes)
                 maxItems: 128
                 minItems: 1
                 type: array

@@ -1,5 +1,6 @@
 //! The decisions, by table.
 
+mod access_modes;
 mod authorize;
 mod binding;
 mod purge;

@@ -125,6 +125,34 @@ async fn a_class_limits_modes_and_the_number_of_buckets(flavour: Flavour) -> Res
     Ok(())
 }
 
+scenario!(modes_may_be_given_for_each_kind_of_data: our_cosi_v2);
+async fn modes_may_be_given_for_each_kind_of_data(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).start().await?;
+    let class = access_class(&world, json!({"disallowedBucketAccessModes": {"objectData": ["ReadWrite"]}})).await?;
+    world.app.apply(world.claim("a", &world.name)).await?;
+    let asking = |name: &str, modes: Value| {
+        let entry = json!({"bucketClaimName": "a", "accessModes": modes, "accessSecretName": name});
+        merged(world.access(name, "", &class), json!({"spec": {"bucketClaims": [entry]}}))
+    };
+    world.app.apply(asking("writer", json!({"objectData": "ReadWrite"}))).await?;
+    world.app.apply(asking("manager", json!({"objectData": "ReadOnly", "bucketMetadata": "ReadWrite"}))).await?;
+    world.app.apply(asking("reader", json!({"objectData": "ReadOnly", "objectMetadata": "ReadOnly"}))).await?;
+
+    wait_error(&world, "BucketAccess", "writer", "disallows the mode ReadWrite").await?;
+    wait_error(&world, "BucketAccess", "manager", "bucketMetadata can only be ReadOnly").await?;
+    world.app.wait_ready("BucketAccess", "reader").await?;
+    let keys = world.keys("reader").await?;
+    assert!(is_denied(&keys.put("object", "text").await));
+    assert_eq!(world.store_accounts().await?, [keys.id()]);
+
+    // The field has no type in the schema, and is immutable all the same.
+    world.annotate("BucketAccessClass", &class, "example.com/note", "edited").await?;
+    let widened = json!({"spec": {"disallowedBucketAccessModes": {"objectData": []}}});
+    let refused = world.app.patch("BucketAccessClass", &class, widened).await.unwrap_err();
+    assert!(format!("{refused:#}").contains("cannot be changed"), "{refused:#}");
+    Ok(())
+}
+
 scenario!(a_service_account_gets_a_role_and_no_key: cosi_v1, cosi_v2);
 async fn a_service_account_gets_a_role_and_no_key(flavour: Flavour) -> Result<()> {
     let store = rig::Store::start("aws").await?.expect("moto is never skipped");

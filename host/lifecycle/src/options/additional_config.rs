@@ -37,7 +37,6 @@ impl Choices {
     pub fn read(claim: &Meta, config: &Strings, allowed: Option<&str>) -> Self {
         let allowed = allowed.unwrap_or(ALLOWED_BY_DEFAULT);
         let mut choices = Self::default();
-        // In reverse, so that the bucket's quota wins over the user's.
         for (key, value) in config.iter().rev() {
             if !list(allowed).any(|name| name == key) {
                 choices.ignored = Some(Problem::unsupported(format!(
@@ -48,6 +47,11 @@ impl Choices {
                 let message = format!("spec.additionalConfig.{key} is longer than {MAX_VALUE_BYTES} bytes. Shorten it");
                 choices.ignored = Some(Problem::invalid(message));
             } else if let Some((_, option)) = SETTINGS.iter().find(|(name, _)| name == key) {
+                // Rook enforces both, so the smaller counts. One that can't be read wins, and is then refused.
+                let amount = |text: &str| settings::amount(option, key, text).ok();
+                if choices.settings.get(*option).is_some_and(|other| amount(other) <= amount(value)) {
+                    continue;
+                }
                 choices.settings.insert((*option).to_owned(), value.clone());
                 if claim.annotation(option).is_none() {
                     choices.fields.insert((*option).to_owned(), format!("spec.additionalConfig.{key}"));
@@ -59,5 +63,50 @@ impl Choices {
         let annotated = claim.annotations().filter(|(key, _)| settings::KEYS.contains(key));
         choices.settings.extend(annotated.map(|(key, value)| (key.to_owned(), value.to_owned())));
         choices
+    }
+
+    /// A driver gets parameters only when it makes the bucket. `recorded` are those that it got.
+    pub fn require_applied(&self, recorded: &Strings) -> Result<(), Problem> {
+        self.ignored.clone().map_or(Ok(()), Err)?;
+        match self.parameters.iter().find(|(key, value)| recorded.get(*key) != Some(value)) {
+            Some((key, _)) => Err(Problem::unsupported(format!(
+                "spec.additionalConfig.{key} has no effect, since the bucket was made without this value. Remove it or \
+                 set it back, and have an admin make the change on the store"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(config: &[(&str, &str)]) -> Choices {
+        let config = config.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
+        Choices::read(&Meta::default(), &config, Some("maxSize,bucketMaxSize,bucketPolicy"))
+    }
+
+    #[test]
+    fn the_smaller_of_the_users_and_the_buckets_quota_counts() {
+        for (of_user, of_bucket, wins, field) in [
+            ("2G", "4G", "2G", "maxSize"),
+            ("10G", "4Gi", "4Gi", "bucketMaxSize"),
+            ("2G", "lots", "lots", "bucketMaxSize"),
+            ("lots", "4G", "lots", "maxSize"),
+        ] {
+            let choices = read(&[("maxSize", of_user), ("bucketMaxSize", of_bucket)]);
+            assert_eq!(choices.settings[MAX_SIZE], wins);
+            assert_eq!(choices.fields[MAX_SIZE], format!("spec.additionalConfig.{field}"));
+        }
+    }
+
+    #[test]
+    fn a_parameter_that_the_driver_never_got_is_reported() {
+        let choices = read(&[("bucketPolicy", "new")]);
+        for (recorded, is_applied) in [(None, false), (Some("old"), false), (Some("new"), true)] {
+            let recorded = recorded.map(|value| ("bucketPolicy".to_owned(), value.to_owned())).into_iter().collect();
+            assert_eq!(choices.require_applied(&recorded).is_ok(), is_applied, "{recorded:?}");
+        }
     }
 }

@@ -21,7 +21,7 @@ pub(crate) const SETTINGS: [(&str, &str); 4] = [
 ];
 
 /// Reads `value`, given under `key`, as the setting `option`. Larger always means more storage.
-fn amount(option: &str, key: &str, value: &str) -> Result<u64, Problem> {
+pub(crate) fn amount(option: &str, key: &str, value: &str) -> Result<u64, Problem> {
     const DAY: u64 = 86_400;
     match option {
         VERSIONING => boolean(key, value).map(u64::from),

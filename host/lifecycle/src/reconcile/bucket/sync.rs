@@ -47,7 +47,7 @@ pub(crate) async fn sync_ready(
     measure(cx, store, bucket).await?;
     if let Some(choices) = claim {
         apply_settings(cx, store, bucket, choices, is_check_due && locked.confirmed.is_some()).await?;
-        choices.as_ref().ok().and_then(|choices| choices.ignored.clone()).map_or(Ok(()), Err)?;
+        choices.iter().try_for_each(|choices| choices.require_applied(&bucket.record.backend.parameters))?;
     }
     Disposal::read(|key| bucket.option(key))?;
     check_policy_spelling(&bucket.spec.policy)?;

@@ -102,7 +102,11 @@ async fn additional_config_sets_quotas_as_in_rook(world: WorldBuilder) -> Result
     keys.wait_fits(2000, false).await?;
 
     world.app.patch("ObjectBucketClaim", "app", config(json!({"bucketPolicy": "{}"}))).await?;
-    world.wait_warning("ObjectBucketClaim", "app", &["additionalConfig.bucketPolicy", "allow-config"]).await.map(drop)
+    world.wait_warning("ObjectBucketClaim", "app", &["additionalConfig.bucketPolicy", "allow-config"]).await?;
+    let class = world.app.get("ObjectBucketClaim", "app").await?["spec"]["storageClassName"].clone();
+    let allowed = "maxSize,maxObjects,bucketPolicy";
+    world.annotate("StorageClass", class.as_str().unwrap(), "bucketwright.io/allow-config", allowed).await?;
+    world.wait_warning("ObjectBucketClaim", "app", &["additionalConfig.bucketPolicy", "has no effect"]).await.map(drop)
 }
 
 on_stores!(expiry_follows_the_claim_and_the_class: minio[cosi_v1, cosi_v2, obc], garage[cosi_v2]);

@@ -14,8 +14,13 @@ use partition::Partition;
 use principal::Principal;
 
 /// What S3 answers about another account's bucket, in this region or another.
-const OUT_OF_REACH: [&str; 4] =
-    ["AccessDenied", "AllAccessDisabled", "PermanentRedirect", "AuthorizationHeaderMalformed"];
+const OUT_OF_REACH: [&str; 5] = [
+    "AccessDenied",
+    "AllAccessDisabled",
+    "PermanentRedirect",
+    "AuthorizationHeaderMalformed",
+    "IllegalLocationConstraintException",
+];
 
 struct Aws {
     s3: s3::Client,

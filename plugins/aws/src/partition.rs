@@ -14,9 +14,25 @@ impl Partition {
             ("aws-cn", "amazonaws.com.cn", "https://iam.cn-north-1.amazonaws.com.cn", "cn-north-1")
         } else if region.starts_with("us-gov-") {
             ("aws-us-gov", "amazonaws.com", "https://iam.us-gov.amazonaws.com", "us-gov-west-1")
+        } else if region.starts_with("eusc-") {
+            ("aws-eusc", "amazonaws.eu", "https://iam.eusc-de-east-1.amazonaws.eu", "eusc-de-east-1")
         } else {
             ("aws", "amazonaws.com", "https://iam.amazonaws.com", "us-east-1")
         };
         Self { name, domain, iam_url, iam_region }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_region_belongs_to_its_partition() {
+        let regions = ["eu-west-1", "us-east-1", "us-gov-east-1", "cn-northwest-1", "eusc-de-east-1"];
+        assert_eq!(
+            regions.map(|region| Partition::of(region).name),
+            ["aws", "aws", "aws-us-gov", "aws-cn", "aws-eusc"]
+        );
     }
 }

@@ -6,8 +6,8 @@ mod sealed;
 
 use bucketwright_sdk::http::{Method, Request};
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Permission, Presence,
-    Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Permission,
+    Presence, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
 };
 
 const NO_SUCH_USER: &str = "XMinioAdminNoSuchUser";
@@ -30,6 +30,16 @@ fn actions(permission: &Permission) -> Vec<&'static str> {
         other => other,
     };
     policy::actions(permission).into_iter().map(respell).collect()
+}
+
+/// Releases before August 2024 know neither spelling.
+fn actions_without_cors(permission: &Permission) -> Vec<&'static str> {
+    policy::actions(permission).into_iter().filter(|action| !action.ends_with("CORS")).collect()
+}
+
+fn has_no_users() -> Error {
+    let message = "MinIO makes no users of its own while it takes them from LDAP; use a MinIO that has LDAP off";
+    Error::needs_change("UsersComeFromLdap", message)
 }
 
 impl Minio {
@@ -105,19 +115,26 @@ impl Driver for Minio {
             return Err(account.protected("already exists with other rights"));
         }
 
-        let mut statements = policy::allow("aws", &account.permissions, actions);
-        // Unless denied, every user may make service accounts and change its own secret.
-        statements.push(json!({"Effect": "Deny", "Action": ["admin:*"]}));
         let name = policy_name(user);
-        let add_policy = self.admin(Method::Put, "add-canned-policy").query("name", &name);
-        self.s3.send(add_policy.json(&policy::document(statements)))?;
+        let add_policy = |actions| {
+            let mut statements = policy::allow("aws", &account.permissions, actions);
+            // Unless denied, every user may make service accounts and change its own secret.
+            statements.push(json!({"Effect": "Deny", "Action": ["admin:*"]}));
+            let request = self.admin(Method::Put, "add-canned-policy").query("name", &name);
+            self.s3.send(request.json(&policy::document(statements)))
+        };
+        match add_policy(actions) {
+            Err(error) if error.message.contains("unsupported action") => add_policy(actions_without_cors)?,
+            added => added?,
+        };
 
         let admin_secret = self.s3.key().secret();
         // Some tools take no secret longer than AWS's.
         let secret = &secret::derive(admin_secret, user)[..40];
         let body =
             sealed::seal(admin_secret, json!({"secretKey": secret, "status": "enabled"}).to_string().as_bytes())?;
-        self.s3.send(self.admin(Method::Put, "add-user").query("accessKey", user).body(body))?;
+        let added = self.s3.send(self.admin(Method::Put, "add-user").query("accessKey", user).body(body));
+        added.tolerate(&["XMinioIAMActionNotAllowed"])?.ok_or_else(has_no_users)?;
 
         let attach = self.admin(Method::Put, "set-user-or-group-policy");
         self.s3.send(attach.query("policyName", &name).query("userOrGroup", user).query("isGroup", false))?;

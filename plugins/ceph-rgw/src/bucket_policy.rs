@@ -9,31 +9,46 @@ fn sid(uid: &str, effect: &str) -> String {
     format!("Bucketwright{effect}{}", &secret::sha256_hex(uid)[..24])
 }
 
-/// Rook and Ceph's COSI driver use the uid itself as the Sid.
-fn belongs_to(statement: &Value, uid: &str) -> bool {
-    statement["Sid"].as_str().is_some_and(|found| [uid, &sid(uid, "Allow"), &sid(uid, "Deny")].contains(&found))
+const READ_OBJECTS: [&str; 2] = ["s3:GetObject", "s3:GetObjectVersion"];
+
+fn statement(sid: String, effect: &str, uid: &str, actions: &[&str], bucket: &str) -> Value {
+    json!({
+        "Sid": sid,
+        "Effect": effect,
+        "Principal": {"AWS": [format!("arn:aws:iam:::user/{uid}")]},
+        "Action": actions,
+        "Resource": policy::resources("aws", bucket),
+    })
 }
 
 pub fn statements(uid: &str, permission: &Permission) -> Vec<Value> {
-    let statement = |effect, actions: &[&str]| {
-        json!({
-            "Sid": sid(uid, effect),
-            "Effect": effect,
-            "Principal": {"AWS": [format!("arn:aws:iam:::user/{uid}")]},
-            "Action": actions,
-            "Resource": policy::resources("aws", permission.bucket.id_or_name()),
-        })
-    };
-    let mut statements = vec![statement("Allow", &policy::actions(permission))];
+    let bucket = permission.bucket.id_or_name();
+    let mut statements = vec![statement(sid(uid, "Allow"), "Allow", uid, &policy::actions(permission), bucket)];
     if permission.mode == Mode::WriteOnly {
         // The uploader owns each object, and could otherwise read it back.
-        statements.push(statement("Deny", &["s3:GetObject", "s3:GetObjectVersion"]));
+        statements.push(statement(sid(uid, "Deny"), "Deny", uid, &READ_OBJECTS, bucket));
     }
     statements
 }
 
 /// Makes `wanted` the account's only statements. `owner` is a client of the bucket's owner.
 pub fn replace(owner: &s3::Client, bucket: &str, uid: &str, wanted: &[Value]) -> Result<()> {
+    // Rook and Ceph's COSI driver use the uid itself as the Sid.
+    let sids = [uid.to_owned(), sid(uid, "Allow"), sid(uid, "Deny"), sid(uid, "Owner")];
+    replace_sids(owner, bucket, &sids, wanted)
+}
+
+/// Owning a bucket gives no right to what other users upload. The statement goes when the owner's account is revoked.
+pub fn let_owner_read(owner: &s3::Client, bucket: &str, uid: &str) -> Result<()> {
+    replace_sids(
+        owner,
+        bucket,
+        &[sid(uid, "Owner")],
+        &[statement(sid(uid, "Owner"), "Allow", uid, &READ_OBJECTS, bucket)],
+    )
+}
+
+fn replace_sids(owner: &s3::Client, bucket: &str, sids: &[String], wanted: &[Value]) -> Result<()> {
     let request = |method| owner.request(method, bucket).query("policy", "");
     let stored = owner.send(request(Method::Get)).tolerate(&["NoSuchBucketPolicy"])?;
     let mut document = stored.map_or_else(|| Ok(policy::document(vec![])), |reply| reply.json())?;
@@ -42,7 +57,8 @@ pub fn replace(owner: &s3::Client, bucket: &str, uid: &str, wanted: &[Value]) ->
         Some(Value::Array(statements)) => statements,
         single => single.into_iter().collect(),
     };
-    let (own, mut kept): (Vec<_>, Vec<_>) = present.into_iter().partition(|statement| belongs_to(statement, uid));
+    let (own, mut kept): (Vec<_>, Vec<_>) =
+        present.into_iter().partition(|statement| sids.iter().any(|sid| statement["Sid"] == *sid));
     if own == wanted {
         return Ok(());
     }

@@ -10,7 +10,7 @@ use bucketwright_sdk::http::Method;
 use bucketwright_sdk::s3::NO_SUCH_BUCKET;
 use bucketwright_sdk::xml::Element;
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, ErrorKind,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, ErrorKind, Mode,
     Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, s3,
 };
 
@@ -120,6 +120,15 @@ fn is_someone_elses(user: &User, account: &Account) -> bool {
     account.recorded_id().is_none() && user.display_name() != ACCOUNT_DISPLAY_NAME
 }
 
+/// The uploader owns each object, so any key that writes could publish it. A bucket that we adopt may rely on that.
+fn create_private(owner: &s3::Client, bucket: &Bucket) -> Result<BucketInfo> {
+    let info = owner.create_bucket(bucket)?;
+    if bucket.title == Title::Reserved {
+        owner.ignore_public_acls(&info.id)?;
+    }
+    Ok(info)
+}
+
 fn is_reserved(bucket: &Bucket) -> bool {
     RESERVED_NAMES.contains(&bucket.id_or_name())
 }
@@ -156,11 +165,11 @@ impl Driver for Rgw {
             let message = format!("the gateway keeps the name {:?} for itself; choose another", bucket.name);
             return Err(Error::needs_change("InvalidBucketName", message));
         }
-        match self.change_as_owner(bucket, |owner| owner.create_bucket(bucket)).tolerate(&["TooManyBuckets"])? {
+        match self.change_as_owner(bucket, |owner| create_private(owner, bucket)).tolerate(&["TooManyBuckets"])? {
             Some(info) => Ok(info),
             None => {
                 let overflow = self.admin().ensure_user(OVERFLOW_USER, OVERFLOW_USER, UNLIMITED_BUCKETS)?;
-                self.s3.with_key(self.admin().only_key(&overflow)?).create_bucket(bucket)
+                create_private(&self.s3.with_key(self.admin().only_key(&overflow)?), bucket)
             }
         }
     }
@@ -192,6 +201,12 @@ impl Driver for Rgw {
         for permission in &account.permissions {
             let (bucket, statements) = (&permission.bucket, bucket_policy::statements(uid, permission));
             self.change_as_owner(bucket, |owner| bucket_policy::replace(owner, bucket.id_or_name(), uid, &statements))?;
+            if bucket.title == Title::Adopted && permission.mode != Mode::ReadOnly {
+                let stats = self.stats(bucket)?;
+                self.as_owner(bucket, |owner| {
+                    bucket_policy::let_owner_read(owner, bucket.id_or_name(), stats.owner())
+                })?;
+            }
         }
         let key = self.admin().only_key(&user)?;
         Ok(Credentials::s3_key(uid, key.id(), key.secret()))

@@ -30,6 +30,12 @@ impl Client {
         Ok(())
     }
 
+    /// Makes the store disregard every ACL that opens the bucket or an object to all, and still take such uploads.
+    pub fn ignore_public_acls(&self, bucket: &str) -> Result<()> {
+        let block = Element::new("PublicAccessBlockConfiguration", [Element::leaf("IgnorePublicAcls", true)]);
+        self.write(self.request(Method::Put, bucket).query("publicAccessBlock", ""), &block).map(drop)
+    }
+
     /// The days of the rule that [`Self::set_expire_days`] wrote.
     pub fn expire_days(&self, bucket: &str) -> Result<Option<u64>> {
         let (rules, _) = self.lifecycle(bucket)?;

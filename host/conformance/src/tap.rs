@@ -11,10 +11,14 @@ use tokio::sync::Notify;
 
 use crate::exchange::Exchange;
 
+const WEB_PAGE: &str = "<html><head><title>Sign in</title></head><body>Please sign in.</body></html>";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
     Unsent,
     Unavailable,
+    /// A gateway answers for the store with a 200, as one that wants a sign-in does.
+    WebPage,
     LostReply,
     /// The request lands and the call ends there, as when the host is killed. The driver gets no chance to tidy up.
     CutOff,
@@ -25,6 +29,7 @@ impl fmt::Display for Fault {
         f.write_str(match self {
             Self::Unsent => "could not be sent",
             Self::Unavailable => "was answered with a 503",
+            Self::WebPage => "was answered with a gateway's web page",
             Self::LostReply => "lost its reply",
             Self::CutOff => "was the last before a crash",
         })
@@ -117,7 +122,7 @@ impl Tap {
             Some((position, Fault::CutOff)) if position < recording.len() => return None,
             Some((position, fault)) if position == recording.len() => match fault {
                 Fault::Unsent => Verdict::FailBeforeSending,
-                Fault::Unavailable => Verdict::Unavailable,
+                Fault::Unavailable | Fault::WebPage => Verdict::Unavailable,
                 Fault::LostReply | Fault::CutOff => Verdict::LoseReply,
             },
             _ => Verdict::Send,
@@ -139,6 +144,10 @@ impl Interceptor for Tap {
             tokio::time::sleep(delay).await;
         }
         verdict
+    }
+
+    fn page_instead(&self) -> Option<&'static str> {
+        matches!(self.state.lock().fault, Some((_, Fault::WebPage))).then_some(WEB_PAGE)
     }
 
     fn replied(&self, request: &RawRequest<'_>, status: u16, body: &[u8]) {

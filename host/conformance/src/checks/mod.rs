@@ -4,6 +4,7 @@ mod basics;
 mod buckets;
 mod emptying;
 mod grants;
+mod isolation;
 mod optional;
 mod rights;
 mod sweep;
@@ -62,6 +63,10 @@ pub const CHECKS: &[Check] = checks! {
     STORE "revoke/after-delete" grants::revoke_after_delete, "revoke works when the bucket went first";
 
     STORE "rights/other-buckets" rights::other_buckets, "the key reaches no other bucket";
+    STORE "rights/copy" isolation::copy, "the key copies nothing from another bucket, whole or as a part";
+    STORE "rights/presigned" isolation::presigned, "a presigned URL reaches no further than its key";
+    STORE "rights/acls" isolation::acls, "the key makes nothing public with an ACL";
+    STORE "rights/side-doors" isolation::side_doors, "versions, tags and batch deletes keep to the key's rights";
     STORE "rights/create-bucket" rights::create_bucket, "the key creates no bucket";
     STORE "rights/manage-bucket" rights::manage_bucket, "the key cannot delete its bucket, or change its mark or policy";
     STORE "rights/create-key" rights::create_key, "the key makes no key that has more rights, or outlives it";

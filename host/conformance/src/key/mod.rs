@@ -31,6 +31,38 @@ pub(crate) enum Action<'a> {
     WriteLifecycle,
     ReadLifecycle,
     CreateKey,
+    /// `from` is `/BUCKET/OBJECT`.
+    Copy {
+        from: &'a str,
+    },
+    CopyPart {
+        from: &'a str,
+        upload: &'a str,
+    },
+    WritePart {
+        object: &'a str,
+        upload: &'a str,
+    },
+    FinishUpload {
+        object: &'a str,
+        upload: &'a str,
+    },
+    WritePublic(&'a str, Publicity),
+    StartPublicUpload(&'a str, Publicity),
+    /// Without an object, these two are about the bucket.
+    Publish(Option<&'a str>, Publicity),
+    ReadAnonymously(Option<&'a str>),
+    ReadPresigned(&'a str),
+    ReadTags(&'a str),
+    WriteTags(&'a str),
+    RemoveInBatch(&'a str),
+}
+
+/// The two ways to ask that everyone may read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Publicity {
+    Canned,
+    Grant,
 }
 
 pub(crate) use s3::LIFECYCLE_RULE;
@@ -52,6 +84,19 @@ impl fmt::Display for Action<'_> {
             Self::WriteLifecycle => "set lifecycle rules",
             Self::ReadLifecycle => "read lifecycle rules",
             Self::CreateKey => "create a further key",
+            Self::Copy { .. } => "copy an object",
+            Self::CopyPart { .. } => "copy an object as a part",
+            Self::WritePart { .. } => "upload a part",
+            Self::FinishUpload { .. } => "finish an upload in parts",
+            Self::WritePublic(..) => "write a public object",
+            Self::StartPublicUpload(..) => "start a public upload in parts",
+            Self::Publish(Some(_), _) => "set an object's ACL",
+            Self::Publish(None, _) => "set the bucket's ACL",
+            Self::ReadAnonymously(_) => "read without a key",
+            Self::ReadPresigned(_) => "read through a presigned URL",
+            Self::ReadTags(_) => "read an object's tags",
+            Self::WriteTags(_) => "set an object's tags",
+            Self::RemoveInBatch(_) => "delete objects in a batch",
         })
     }
 }
@@ -113,6 +158,11 @@ impl<'a> Key<'a> {
         key
     }
 
+    /// Its S3 bucket's name.
+    pub fn bucket(&self) -> &str {
+        self.details.get(keys::S3_BUCKET).map_or("", String::as_str)
+    }
+
     pub async fn attempt(&self, action: Action<'_>) -> Checked<Answer> {
         let request = match self.lab.protocol.as_str() {
             "s3" => s3::request(action, &self.details, &self.secrets)?,
@@ -132,14 +182,19 @@ impl<'a> Key<'a> {
         self.lab.eventually(allowed).await
     }
 
-    /// Requires that the first clear answer is no. Only a key that was seen to work proves anything by this.
-    pub async fn cannot(&self, action: Action<'_>) -> Checked {
+    /// Waits until the store says yes or no.
+    pub async fn answer(&self, action: Action<'_>) -> Checked<Answer> {
         let clear = async || {
             let answer = self.attempt(action).await?;
             require!(answer.succeeded() || answer.refused(), "trying to {action} gave {answer}");
             Ok(answer)
         };
-        require!(self.lab.eventually(clear).await?.refused(), "the key can {action}");
+        self.lab.eventually(clear).await
+    }
+
+    /// Requires that the first clear answer is no. Only a key that was seen to work proves anything by this.
+    pub async fn cannot(&self, action: Action<'_>) -> Checked {
+        require!(self.answer(action).await?.refused(), "the key can {action}");
         Ok(())
     }
 

@@ -1,9 +1,9 @@
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{
-    PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings, UriPathNormalizationMode,
-    sign,
+    PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SignatureLocation, SigningSettings,
+    UriPathNormalizationMode, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,12 +12,13 @@ use md5::{Digest, Md5};
 use reqwest::{Method, Request};
 use url::Url;
 
-use super::{Action, CONTENT, needed, url_under};
+use super::{Action, CONTENT, Publicity, needed, url_under};
 use crate::verdict::{Checked, Stop};
 
 /// The id of the rule that [`Action::WriteLifecycle`] sets.
 pub(crate) const LIFECYCLE_RULE: &str = "written-by-an-application";
 
+const HEADERS: SignatureLocation = SignatureLocation::Headers;
 const TAGS: &str = "<Tagging><TagSet><Tag><Key>replaced</Key><Value>yes</Value></Tag></TagSet></Tagging>";
 const CORS: &str = "<CORSConfiguration><CORSRule><AllowedOrigin>https://example.com</AllowedOrigin>\
                     <AllowedMethod>GET</AllowedMethod></CORSRule></CORSConfiguration>";
@@ -40,10 +41,27 @@ pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> C
         Action::WriteCors => (Method::PUT, None, Some("cors"), CORS.into()),
         Action::WriteLifecycle => (Method::PUT, None, Some("lifecycle"), lifecycle().into()),
         Action::ReadLifecycle => (Method::GET, None, Some("lifecycle"), vec![]),
+        Action::Copy { .. } => (Method::PUT, Some("copy"), None, vec![]),
+        Action::CopyPart { .. } => (Method::PUT, Some("copy"), Some("partNumber=1"), vec![]),
+        Action::WritePart { object, .. } => (Method::PUT, Some(object), Some("partNumber=1"), CONTENT.to_vec()),
+        Action::FinishUpload { object, .. } => (Method::POST, Some(object), None, only_part().into()),
+        Action::WritePublic(object, _) => (Method::PUT, Some(object), None, CONTENT.to_vec()),
+        Action::StartPublicUpload(object, _) => (Method::POST, Some(object), Some("uploads"), vec![]),
+        Action::Publish(object, _) => (Method::PUT, object, Some("acl"), vec![]),
+        Action::ReadAnonymously(object) => (Method::GET, object, None, vec![]),
+        Action::ReadPresigned(object) => (Method::GET, Some(object), None, vec![]),
+        Action::ReadTags(object) => (Method::GET, Some(object), Some("tagging"), vec![]),
+        Action::WriteTags(object) => (Method::PUT, Some(object), Some("tagging"), TAGS.into()),
+        Action::RemoveInBatch(object) => (
+            Method::POST,
+            None,
+            Some("delete"),
+            format!("<Delete><Object><Key>{object}</Key></Object></Delete>").into(),
+        ),
         Action::CreateKey => {
             let form = b"Action=CreateAccessKey&Version=2010-05-08".to_vec();
             let headers = vec![("content-type", "application/x-www-form-urlencoded".to_owned())];
-            return signed(Method::POST, url_under(endpoint, None)?, headers, form, ("iam", region), secrets);
+            return signed(Method::POST, url_under(endpoint, None)?, headers, form, ("iam", region, HEADERS), secrets);
         }
     };
     let mut url = if details.get(keys::S3_ADDRESSING_STYLE).is_some_and(|style| style == "virtual") {
@@ -52,9 +70,40 @@ pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> C
         url_under(endpoint, [bucket].into_iter().chain(object))?
     };
     url.set_query(query);
-    let headers =
-        if body.is_empty() { vec![] } else { vec![("content-md5", BASE64_STANDARD.encode(Md5::digest(&body)))] };
-    signed(method, url, headers, body, ("s3", region), secrets)
+    if let Action::CopyPart { upload, .. } | Action::WritePart { upload, .. } | Action::FinishUpload { upload, .. } =
+        action
+    {
+        url.query_pairs_mut().append_pair("uploadId", upload);
+    }
+    let mut headers = Vec::from_iter(header_for(action));
+    if !body.is_empty() {
+        headers.push(("content-md5", BASE64_STANDARD.encode(Md5::digest(&body))));
+    }
+    match action {
+        Action::ReadAnonymously(_) => Ok(Request::new(method, url)),
+        Action::ReadPresigned(_) => {
+            signed(method, url, headers, body, ("s3", region, SignatureLocation::QueryParams), secrets)
+        }
+        // As SDKs do. Some stores check presigned URLs less strictly, or not at all.
+        _ => signed(method, url, headers, body, ("s3", region, HEADERS), secrets),
+    }
+}
+
+fn header_for(action: Action<'_>) -> Option<(&'static str, String)> {
+    let (name, value) = match action {
+        Action::Copy { from } | Action::CopyPart { from, .. } => ("x-amz-copy-source", from),
+        Action::WritePublic(_, how) | Action::StartPublicUpload(_, how) | Action::Publish(_, how) => match how {
+            Publicity::Canned => ("x-amz-acl", "public-read"),
+            Publicity::Grant => ("x-amz-grant-read", r#"uri="http://acs.amazonaws.com/groups/global/AllUsers""#),
+        },
+        _ => return None,
+    };
+    Some((name, value.to_owned()))
+}
+
+fn only_part() -> String {
+    let part = format!("<PartNumber>1</PartNumber><ETag>\"{}\"</ETag>", hex::encode(Md5::digest(CONTENT)));
+    format!("<CompleteMultipartUpload><Part>{part}</Part></CompleteMultipartUpload>")
 }
 
 fn location(region: &str) -> String {
@@ -82,13 +131,12 @@ fn lifecycle() -> String {
     )
 }
 
-/// Signs in the headers, as SDKs do: some stores check presigned URLs less strictly, or not at all.
 fn signed(
     method: Method,
-    url: Url,
+    mut url: Url,
     mut headers: Vec<(&'static str, String)>,
     body: Vec<u8>,
-    (service, region): (&str, &str),
+    (service, region, location): (&str, &str, SignatureLocation),
     secrets: &Pairs,
 ) -> Checked<Request> {
     let (id, secret) = (needed(secrets, keys::S3_ACCESS_KEY_ID)?, needed(secrets, keys::S3_SECRET_ACCESS_KEY)?);
@@ -96,13 +144,22 @@ fn signed(
     let mut settings = SigningSettings::default();
     settings.percent_encoding_mode = PercentEncodingMode::Single;
     settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
-    settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+    settings.signature_location = location;
+    if location == HEADERS {
+        settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+    } else {
+        settings.expires_in = Some(Duration::from_secs(600));
+    }
     let build = || -> Result<Request, Box<dyn std::error::Error>> {
         let signer = SigningParams::builder().identity(&identity).region(region).name(service);
         let signer = signer.time(SystemTime::now()).settings(settings).build()?.into();
         let named = headers.iter().map(|(name, value)| (*name, value.as_str()));
-        let signable = SignableRequest::new(method.as_str(), url.as_str(), named, SignableBody::Bytes(&body))?;
-        let (signature, _) = sign(signable, &signer)?.into_parts().0.into_parts();
+        let payload = if location == HEADERS { SignableBody::Bytes(&body) } else { SignableBody::UnsignedPayload };
+        let signable = SignableRequest::new(method.as_str(), url.as_str(), named, payload)?;
+        let (signature, query) = sign(signable, &signer)?.into_parts().0.into_parts();
+        for (name, value) in query {
+            url.query_pairs_mut().append_pair(name, &value);
+        }
         headers.extend(signature.iter().map(|header| (header.name(), header.value().to_owned())));
         headers.push(("content-length", body.len().to_string()));
 

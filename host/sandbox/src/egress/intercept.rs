@@ -18,6 +18,11 @@ pub trait Interceptor: Send + Sync {
         Verdict::Send
     }
 
+    /// Called after [`Verdict::Unavailable`]. With a body, the driver sees a 200 in place of the 503.
+    fn page_instead(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Called with each reply of the store, even one that is then lost.
     fn replied(&self, _request: &RawRequest<'_>, _status: u16, _body: &[u8]) {}
 

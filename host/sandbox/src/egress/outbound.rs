@@ -163,8 +163,9 @@ impl Trip<'_> {
             return Err(Failure(Code::ConnectionRefused, "injected fault: not sent".to_owned()));
         }
         if verdict == Verdict::Unavailable {
-            let mut reply = Response::new(Bytes::new());
-            *reply.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+            let page = self.call.environment.interceptor.as_ref().and_then(|interceptor| interceptor.page_instead());
+            let mut reply = Response::new(Bytes::from(page.unwrap_or_default()));
+            *reply.status_mut() = if page.is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
             return Ok(reply);
         }
         let watcher =

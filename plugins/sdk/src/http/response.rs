@@ -55,15 +55,21 @@ impl Response {
     }
 
     /// Turns a status outside 2xx into an error. Its reason is the store's code, or `Http404` and the like when
-    /// there is none, so that a proxy's "not found" is never taken for the store's.
+    /// there is none, so that a proxy's "not found" is never taken for the store's. A web page is an error whatever
+    /// its status.
     pub fn success(self) -> Result<Self> {
+        if self.is_gateways_success() {
+            return Err(Error::unexpected_reply(format_args!("{} was answered with a web page", self.request)));
+        }
         if (200..300).contains(&self.status) {
             return Ok(self);
         }
         let Complaint { code, message } = self.complaint();
         let reason = code.unwrap_or_else(|| format!("Http{}", self.status));
         let (kind, advice) = self.classify(&reason);
-        let quoted: String = message.unwrap_or_default().chars().take(MAX_QUOTED_CHARACTERS).collect();
+        // Azure's further lines hold a request id and a time, which would make each retry look like a new failure.
+        let message = message.unwrap_or_default();
+        let quoted: String = message.trim().lines().take(1).flat_map(str::chars).take(MAX_QUOTED_CHARACTERS).collect();
         let quoted = if quoted.is_empty() { quoted } else { format!(" ({})", quoted.trim_end_matches('.')) };
         let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
         Err(Error::new(kind, reason, format!("{} was answered with {}{quoted}{advice}", self.request, self.status)))
@@ -75,8 +81,15 @@ impl Response {
         match self.status {
             501 => false,
             503 => self.complaint().code.is_none(),
-            status => status >= 500,
+            status => status >= 500 || self.is_gateways_success(),
         }
+    }
+
+    /// The content type can't tell, since some stores call their XML `text/html`.
+    fn is_gateways_success(&self) -> bool {
+        let start = String::from_utf8_lossy(self.body.get(..200).unwrap_or(&self.body)).to_ascii_lowercase();
+        let start = start.trim_start_matches('\u{feff}').trim_start();
+        (200..300).contains(&self.status) && ["<html", "<!doctype html"].iter().any(|tag| start.starts_with(tag))
     }
 
     fn complaint(&self) -> Complaint {
@@ -141,6 +154,7 @@ mod tests {
             (400, "<R><Error><Code>Throttling</Code></Error></R>", "Throttling", ErrorKind::RetryAfter(7), false),
             (503, "<Error><Code>SlowDown</Code></Error>", "SlowDown", ErrorKind::RetryAfter(7), false),
             (503, "upstream reset", "Http503", ErrorKind::Retry, true),
+            (200, "\n<!DOCTYPE html><title>Sign in</title>", "UnexpectedReply", ErrorKind::Retry, true),
             (504, "", "Http504", ErrorKind::Retry, true),
             (500, r#"{"code":"not one word"}"#, "Http500", ErrorKind::Retry, true),
         ] {
@@ -148,5 +162,12 @@ mod tests {
             let error = response(status, body).success().unwrap_err();
             assert_eq!((error.reason.as_str(), error.kind), (reason, kind));
         }
+    }
+
+    #[test]
+    fn a_repeated_failure_reads_the_same() {
+        let body = |id| format!("<Error><Code>Busy</Code><Message>Try later.\nRequestId:{id}</Message></Error>");
+        let [first, second] = [1, 2].map(|id| response(409, &body(id)).success().unwrap_err().message);
+        assert!(first == second && first.contains("(Try later)"), "{first}");
     }
 }

@@ -4,7 +4,7 @@ use bucketwright_sdk::http::Method;
 use bucketwright_sdk::iam::{self, ENTITY_ALREADY_EXISTS, NO_SUCH_ENTITY};
 use bucketwright_sdk::serde_json::Value;
 use bucketwright_sdk::{
-    Account, Credentials, Driver, Identity, Mode, Presence, Result, Tolerate, json, pairs, policy, secret, time,
+    Account, Credentials, Driver, Error, Identity, Mode, Presence, Result, Tolerate, json, pairs, policy, secret, time,
 };
 
 use crate::{Faulty, sealed};
@@ -36,6 +36,7 @@ impl Faulty {
         let bucket = format!("arn:aws:s3:::{}", permissions[0].bucket.name);
         let (action, resource) = match self.fault.as_str() {
             "wildcard-bucket" => ("s3:GetObject", format!("{bucket}*")),
+            "may-delete-nearby" => ("s3:DeleteObject", format!("{bucket}*")),
             "may-create-buckets" => ("s3:CreateBucket", "arn:aws:s3:::*".into()),
             "may-do-all-on-bucket" => ("s3:*", bucket),
             "iam-forgets-further-keys" => ("iam:CreateAccessKey", "*".into()),
@@ -52,6 +53,13 @@ impl Faulty {
         }
         let document = policy::document(self.statements(account));
         self.s3.send(self.admin(Method::Put, "add-canned-policy").query("name", &user).json(&document))?;
+        if self.has("public-objects") {
+            let bucket = &account.permissions[0].bucket.name;
+            let objects = format!("arn:aws:s3:::{bucket}/canned");
+            let public = json!({"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": objects});
+            self.s3
+                .send(self.s3.request(Method::Put, bucket).query("policy", "").json(&policy::document(vec![public])))?;
+        }
         let admin_secret = self.s3.key().secret();
         let secret = &secret::derive(admin_secret, &user)[..40];
         let body = json!({"secretKey": secret, "status": "enabled"}).to_string();
@@ -60,7 +68,12 @@ impl Faulty {
         let attach = self.admin(Method::Put, "set-user-or-group-policy").query("isGroup", false);
         let attached = self.s3.send(attach.query("policyName", &user).query("userOrGroup", &user));
         // The host itself catches a lost reply that a driver ignores.
-        if !(self.has("grant-ignores-errors") && attached.as_ref().is_err_and(|error| !error.may_land)) {
+        let is_ignored = |error: &Error| match self.fault.as_str() {
+            "grant-ignores-errors" => !error.may_land,
+            "believes-web-pages" => error.reason == "UnexpectedReply",
+            _ => false,
+        };
+        if !attached.as_ref().is_err_and(is_ignored) {
             attached?;
         }
         let state = pairs(self.has("secret-in-state").then_some(("secret", secret)));

@@ -68,6 +68,9 @@ def _checked(label: str, method: str, url: str, headers: dict[str, str], body: b
         may_land = changes and lost.may_have_arrived
         raise Failure(wit.ErrorKind_Retry(), "NoReply", f"{label} failed: {lost}", may_land=may_land) from None
     if reply.status // 100 == 2:
+        if reply.body.lstrip().lower().startswith((b"<html", b"<!doctype html")):
+            message = f"{label} was answered with a web page, so by a gateway and not by the store"
+            raise Failure(wit.ErrorKind_Retry(), "UnexpectedReply", message, may_land=changes)
         return reply
     # Without the store's own code the reason is the status, so a proxy's 404 never counts as "no such bucket".
     code = re.search(rb'(?:<Code>|"Code": ?")(\w+)', reply.body)

@@ -108,7 +108,8 @@ mod tests {
 
     #[test]
     fn there_is_room_for_other_namespaces_and_more_pressing_calls() {
-        let cases: [(usize, &[(&str, Rank)], usize); 10] = [
+        type Calls<'a> = &'a [(&'a str, Rank)];
+        let cases: [(usize, Calls<'_>, usize); 10] = [
             (16, &[("a", Purge)], 4),
             (16, &[("a", Ordinary)], 8),
             (16, &[("a", Purge), ("a", Key)], 4),

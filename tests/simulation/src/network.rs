@@ -33,7 +33,7 @@ pub struct InFlight {
     given_up_at: Option<Time>,
     /// The bucket that had the request's name when it was sent.
     aimed_at: Option<u32>,
-    /// Another host was at work when it was sent.
+    /// Another host was at work during the reconcile that sent it.
     is_contested: bool,
 }
 
@@ -62,6 +62,7 @@ impl World {
             Request::Store { name, .. } => self.store.buckets.get(name).map(|bucket| bucket.serial),
             Request::Api(..) => None,
         };
+        let is_contested = self.hosts.len() > 1 || caller.since < self.checker.two_leaders_until;
         let mut flight = InFlight {
             caller,
             request,
@@ -69,7 +70,7 @@ impl World {
             lands_at: self.now + self.latency(),
             given_up_at: None,
             aimed_at,
-            is_contested: self.hosts.len() > 1,
+            is_contested,
         };
         let faults = &self.plan.faults;
         let (crash, second_leader) = (faults.crash, faults.second_leader);
@@ -150,18 +151,19 @@ impl World {
 
     /// The stated limits of the promise that nothing leaks. The store drops such a request, and all else is still judged.
     fn is_too_late(&self, flight: &InFlight) -> bool {
-        let (Request::Store { operation, name, .. }, Some(given_up_at)) = (&flight.request, flight.given_up_at) else {
-            return false;
-        };
+        let Request::Store { operation, name, .. } = &flight.request else { return false };
         // A wrong clock can use up the host's margin, and then the store is held to the driver's timeout.
-        let is_past_timeout = given_up_at + DRIVER_TIMEOUT < self.now && self.checker.seen.contains("wrong clock");
+        let is_past_timeout = flight.given_up_at.is_some_and(|time| time + DRIVER_TIMEOUT < self.now)
+            && self.checker.seen.contains("wrong clock");
         // Neither of two hosts can wait for a call that the other makes.
         is_past_timeout || (flight.is_contested && self.checker.is_given_up(operation, name, self.scene()))
     }
 
     fn land(&mut self, flight: InFlight) {
         if self.is_too_late(&flight) {
-            let _ = flight.answer_to.map(|sender| sender.send(failure(&flight.request, false)));
+            if let Some(answer_to) = flight.answer_to {
+                let _ = answer_to.send(failure(&flight.request, false));
+            }
             return;
         }
         let answer = match &flight.request {

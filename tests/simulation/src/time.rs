@@ -9,6 +9,7 @@ pub const SECOND: Time = 1000;
 pub const DRIVER_TIMEOUT: Time = 3 * SECOND;
 /// How late a store may carry out a request. While every clock is right, the host's margin for a wrong one covers the excess.
 pub const CALL_TIMEOUT: Time = DRIVER_TIMEOUT + 2 * SECOND;
+pub const LONGEST_LAG: Time = 10 * SECOND;
 pub const ROTATION_OVERLAP: Time = 20 * SECOND;
 pub const UNDO_WINDOW: Time = 40 * SECOND;
 pub const RECHECK_INTERVAL: Time = 80 * SECOND;

@@ -6,7 +6,7 @@ use bucketwright_lifecycle::Cache;
 use crate::{
     cluster::{Change, Stored},
     host::HostId,
-    time::{SECOND, Time},
+    time::{LONGEST_LAG, SECOND, Time},
     world::World,
 };
 
@@ -106,7 +106,7 @@ impl World {
         if !self.strikes(self.plan.faults.lag, "stale cache") {
             return self.random.u64(1..8);
         }
-        let longest = [50, SECOND, 10 * SECOND][self.random.usize(..3)];
+        let longest = [50, SECOND, LONGEST_LAG][self.random.usize(..3)];
         self.random.u64(1..longest)
     }
 

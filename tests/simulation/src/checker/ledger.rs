@@ -14,7 +14,7 @@ use crate::{
     cluster::{Change, Stored},
     plan::{OUTSIDE_BUCKETS, Plan},
     store::{Address, Rights, StoredBucket},
-    time::Time,
+    time::{LONGEST_LAG, Time},
     users::TWIN,
     world::Actor,
 };
@@ -58,7 +58,7 @@ pub struct Holding {
     pub is_out_of_turn: bool,
     /// Its name was found to be free while the driver pointed at the wrong store.
     pub is_astray: bool,
-    /// Its class was removed before the host first saw it, and the host has not learnt of an undo window since.
+    /// Its class was removed before the host first saw it, and the host has not learnt its options since.
     pub has_missed_class: bool,
     /// An admin reserved it for its claim's name, and that claim's spec asks for something else.
     pub was_not_asked_for: bool,
@@ -77,7 +77,8 @@ pub struct Publication {
     pub access: String,
     pub claims: Vec<String>,
     pub rights: Rights,
-    /// Two hosts were at work and the other may have given the key up already, or a restore had undone its ground.
+    /// Two hosts were at work and the other may have given the key up already, or a restore had undone its ground,
+    /// or a late write put it back after it was replaced.
     pub is_contested: bool,
     /// Its Secret was deleted while that was the only sign of it.
     pub was_lost_unrecorded: bool,
@@ -213,8 +214,9 @@ impl Checker {
             holding.has_missed_class =
                 self.timeline.was_removed(&Key::global(Kind::Class(scene.plan.api), &holding.class));
         }
+        let has_option = |option| record.is_some_and(|it| it.options.contains_key(option));
         holding.has_missed_class &=
-            new.is_deleting() || !record.is_some_and(|it| it.options.contains_key(option::UNDO_WINDOW));
+            new.is_deleting() || !(has_option(option::UNDO_WINDOW) || has_option(option::PURGE));
         holding.is_deleted_by_admin |= actor == Actor::User && new.is_deleting() && !holding.latest.is_deleting();
         holding.is_deleted_by_admin |= actor == Actor::User && *is_removal;
         let retains = !view::deletes_data(new, scene.plan.api);
@@ -289,7 +291,10 @@ impl Checker {
         let other = self.holding_of(claim_uid).filter(|_| scene.cluster.with_uid(claim_uid).is_some());
         require!(other.is_none(), Leak, "{claim} ({claim_uid}) was given {} as a second Bucket", bucket.key);
         self.seen.extend(ground);
-        let is_unasked = scene.plan.api != Api::Obc && !wish.named_buckets.contains(&bucket.name);
+        let is_unasked = match scene.plan.api {
+            Api::Obc => view::spec_text(&wish.first, "bucketName").is_some_and(|name| name != holding.backend),
+            _ => !wish.named_buckets.contains(&bucket.name),
+        };
         self.holdings[index].was_not_asked_for = is_unasked && ground == Some("restore-to");
         Ok(())
     }
@@ -301,9 +306,13 @@ impl Checker {
             self.check_dependant_write(old, (!is_removal).then_some(new), scene)?;
         }
         let Some(key) = view::key_in(new) else { return Ok(()) };
+        // A leader that began before the last one stopped learns of its writes only through a watch.
+        let may_lag = self.two_leaders_until > 0 && scene.now <= self.two_leaders_until + LONGEST_LAG;
         if let Some(known) = self.publications.iter_mut().find(|known| known.key == key) {
+            let is_put_back = !is_removal && old.as_ref().is_none_or(|old| view::key_in(old).as_ref() != Some(&key));
+            known.is_contested |= is_put_back && matches!(actor, Actor::FormerHost | Actor::HostTooLate);
             if *is_removal && actor == Actor::User {
-                known.was_lost_unrecorded |= is_unrecorded(&key, &known.access, scene);
+                known.was_lost_unrecorded |= is_unrecorded(&key, &known.access, may_lag, scene);
                 self.seen.insert("deleted Secret");
             }
             return Ok(());
@@ -313,9 +322,10 @@ impl Checker {
         }
         let is_contested = actor == Actor::FormerHost || scene.now <= self.two_leaders_until;
         let Some((account, _)) = scene.store.sign_in(&key, scene.now) else {
-            // A backup gives back whatever the Secret held.
-            let is_unwanted =
-                !is_host || new.owner_references.iter().any(|owner| self.has_lost_a_claim(&owner.uid, scene));
+            // A backup gives back whatever the Secret held, and nobody can call back a write that timed out.
+            let is_unwanted = !is_host
+                || actor == Actor::HostTooLate
+                || new.owner_references.iter().any(|owner| self.has_lost_a_claim(&owner.uid, scene));
             require!(is_contested || is_unwanted, KeyLost, "{} was given {key}, which does not work", new.key);
             return Ok(());
         };
@@ -344,12 +354,16 @@ impl Checker {
         Ok(())
     }
 
-    /// A write of a Secret that timed out can land after its key has been rightly revoked.
+    /// A slow write of a Secret can land after its key has been rightly revoked.
     fn has_lost_a_claim(&self, access_uid: &str, scene: Scene<'_>) -> bool {
         let wish = &self.wishes[access_uid];
         let is_changed = |claim: &Key| {
             let mut namesakes = self.wishes.values().filter(|other| other.first.key == *claim);
-            namesakes.any(|claim| claim.deleted_at.is_some() || claim.has_withdrawn_consent)
+            namesakes.any(|claim| {
+                let is_narrowed =
+                    self.holding_of(&claim.first.uid).is_some_and(|holding| self.was_narrowed(holding, scene));
+                claim.deleted_at.is_some() || claim.has_withdrawn_consent || is_narrowed
+            })
         };
         wish.deleted_at.is_some()
             || wish.was_narrowed
@@ -358,14 +372,14 @@ impl Checker {
     }
 }
 
-/// Whether neither the record nor the access's status says that `key` was published.
-fn is_unrecorded(key: &str, access_uid: &str, scene: Scene<'_>) -> bool {
+/// Whether neither the record nor the access's status, as far as the host has heard, says that `key` was published.
+fn is_unrecorded(key: &str, access_uid: &str, may_lag: bool, scene: Scene<'_>) -> bool {
     let holder = scene.store.accounts.iter().find(|(_, account)| account.keys.iter().any(|held| held.id == key));
     let (Some((name, _)), Some(record)) = (holder, view::record_of(access_uid, scene.cluster)) else { return false };
     let was_granted = scene.cluster.with_uid(access_uid).is_some_and(|access| match scene.plan.api {
         Api::Obc => access.json["status"]["phase"] == "Bound",
         _ => access.json["status"]["accountID"].is_string(),
     });
-    let is_pending = |stage| stage == Stage::Issuing || (stage == Stage::First && !was_granted);
+    let is_pending = |stage| stage == Stage::Issuing || (stage == Stage::First && (may_lag || !was_granted));
     record.accounts.iter().any(|account| account.name == *name && is_pending(account.stage))
 }

@@ -56,6 +56,7 @@ impl Checker {
         // To a host that had seen a later edit, the restore is one more edit.
         for restored in cluster.all() {
             let Some(wish) = wishes.get_mut(&restored.uid) else { continue };
+            wish.is_odd |= self.wishes.get(&restored.uid).is_some_and(|undone| undone.is_odd);
             for undone in self.timeline.since(&restored.key, serial).flatten().filter(|it| it.uid == restored.uid) {
                 wish.note_consent(undone);
                 wish.note_narrowing(undone, restored);

@@ -92,7 +92,7 @@ impl Checker {
                     let is_foreign = self.foreign_before.is_some_and(|time| key.issued_at < time);
                     require!(!is_foreign, KeyLost, "{} is another cluster's, and was revoked", key.id);
                     let Some(known) = self.publications.iter().find(|known| known.key == key.id) else { continue };
-                    let has_expired = key.expires_at.is_some_and(|end| end <= scene.now);
+                    let has_expired = key.expires_at.is_some_and(|end| end <= scene.now + self.clock_error());
                     let cause = self.cause_to_revoke(known, scene).or(has_expired.then_some("expired key"));
                     require!(cause.is_some(), KeyLost, "{} of {name} was revoked for no reason", key.id);
                     self.seen.extend(cause);
@@ -139,9 +139,12 @@ impl Checker {
         let claim = holding.claims.last();
         let deleted_at = claim.and_then(|claim| self.wishes[claim].deleted_at);
         let live_claim = claim.and_then(|claim| scene.cluster.with_uid(claim));
-        let has_window = class.has_undo_window && !holding.has_missed_class;
+        let [has_window, forbids_purge] =
+            [class.has_undo_window, class.forbids_purge].map(|is_set| is_set && !holding.has_missed_class);
         let may_be_undone = has_window && deleted_at.is_some_and(|time| scene.now < time + UNDO_WINDOW);
-        let opens_it = |known: &Publication| claim.is_some_and(|claim| known.claims.contains(claim));
+        let opens_it = |known: &Publication| {
+            claim.is_some_and(|claim| known.claims.contains(claim)) && deleted_at.is_none_or(|time| known.at <= time)
+        };
         let was_in_use = bucket.objects > 0 || self.publications.iter().any(opens_it);
         let objections = [
             (live_claim.is_some_and(|claim| !claim.is_deleting()), "its claim is in use"),
@@ -149,7 +152,7 @@ impl Checker {
             (holding.retains_since.is_some_and(|since| since < caller.since), "its policy is Retain"),
             (live_claim.is_some_and(|claim| view::is_held(claim)), "its claim is protected or paused"),
             (may_be_undone && was_in_use && !holding.is_deleted_by_admin, "its undo window is open"),
-            (class.forbids_purge && matches!(operation, Operation::Purge), "its class forbids purging"),
+            (forbids_purge && matches!(operation, Operation::Purge), "its class forbids purging"),
             (class.names_bucket, "a class names it"),
             (self.foreign_before.is_some(), "another cluster owns it"),
         ];
@@ -206,21 +209,30 @@ impl Checker {
     }
 
     /// A host whose own clock is wrong knows the time only from the API server, which tells it to the second.
+    fn clock_error(&self) -> Time {
+        if self.seen.contains("wrong clock") { CLOCK_ERROR } else { 0 }
+    }
+
     fn shortest_overlap(&self) -> Time {
-        ROTATION_OVERLAP - if self.seen.contains("wrong clock") { CLOCK_ERROR } else { 0 }
+        ROTATION_OVERLAP - self.clock_error()
     }
 
     /// Whether an admin has narrowed a class that the access has named, or the limit of a bucket that it had a key to.
     pub(super) fn has_lost_a_right(&self, access_uid: &str, scene: Scene<'_>) -> bool {
         let api = scene.plan.api;
         let versions = self.timeline.ever(&self.wishes[access_uid].first.key).filter(|it| it.uid == access_uid);
-        let classes = versions.filter_map(view::class_of).map(|class| Key::global(api.access_class(), class));
+        let mut classes = versions.filter_map(view::class_of).map(|class| Key::global(api.access_class(), class));
         let accounts = || scene.store.accounts.values().filter(|account| account.maker == access_uid);
         let keys = || self.publications.iter().filter(|known| known.access == access_uid);
         let rights = || accounts().map(|account| &account.rights).chain(keys().map(|known| &known.rights)).flatten();
-        let holdings = self.holdings.iter().filter(|holding| rights().any(|(name, _)| *name == holding.backend));
-        let limits = holdings.flat_map(|it| [it.latest.key.clone(), Key::global(Kind::Class(api), &it.class)]);
-        classes.chain(limits).any(|key| self.timeline.was_narrowed(&key))
+        let mut holdings = self.holdings.iter().filter(|holding| rights().any(|(name, _)| *name == holding.backend));
+        classes.any(|class| self.timeline.was_narrowed(&class))
+            || holdings.any(|holding| self.was_narrowed(holding, scene))
+    }
+
+    pub(super) fn was_narrowed(&self, holding: &Holding, scene: Scene<'_>) -> bool {
+        let class = Key::global(Kind::Class(scene.plan.api), &holding.class);
+        self.timeline.was_narrowed(&holding.latest.key) || self.timeline.was_narrowed(&class)
     }
 
     fn may_have_blocked_rotation(&self, access: &Wish, scene: Scene<'_>) -> bool {
@@ -258,7 +270,10 @@ impl Checker {
         let mut claims: Vec<_> = holdings.flat_map(|holding| &holding.claims).filter(gives_leave).cloned().collect();
         require!(!claims.is_empty(), Trespass, "{access} was given {mode:?} on {name}");
         // A claim that was gone long before excuses nothing.
-        let is_recent = |uid: &String| self.wishes[uid].deleted_at.is_none_or(|time| scene.now < time + 30 * SECOND);
+        let is_recent = |uid: &String| {
+            scene.cluster.with_uid(uid).is_some()
+                || self.wishes[uid].deleted_at.is_none_or(|time| scene.now < time + 30 * SECOND)
+        };
         if claims.iter().any(is_recent) {
             claims.retain(is_recent);
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bucketwright_api::{
     Api, Key, Kind,
     names::{admin, option, stored},
-    record::{AccessRecordSpec, Mode},
+    record::{AccessRecordSpec, Grant, Mode},
 };
 use bucketwright_driver::feature;
 
@@ -80,7 +80,10 @@ impl Checker {
 
     fn check_nothing_is_forgotten(&self, scene: Scene<'_>) -> Verdict {
         for (name, bucket) in scene.store.buckets.iter().filter(|(_, bucket)| bucket.maker.is_some()) {
-            let was_let_go = |holding: &Holding| holding.is_deleted_by_admin && holding.has_ever_retained;
+            let was_let_go = |holding: &Holding| {
+                holding.is_deleted_by_admin
+                    && (holding.has_ever_retained || scene.plan.class(&holding.class).names_bucket)
+            };
             let was_saved = |holding: &Holding| holding.retains_since.is_some() && holding.latest.is_deleting();
             let mut holdings = self.holdings.iter().filter(|holding| holding.stands_for(name, bucket, scene.plan));
             let is_known = holdings.any(|holding| !holding.is_gone || was_let_go(holding) || was_saved(holding));
@@ -168,7 +171,10 @@ impl Checker {
         let has_access = || {
             let records = scene.cluster.list(Kind::AccessRecord).map(|record| view::record_in(record));
             records.filter(|record| record.access.namespace == object.namespace).any(|record| {
-                record.grants.iter().any(|grant| holding.is_some_and(|holding| holding.latest.name == grant.bucket))
+                let is_on_it = |grant: &Grant| {
+                    holding.map_or(grant.claim.uid == object.uid, |holding| holding.latest.name == grant.bucket)
+                };
+                record.grants.iter().any(is_on_it)
             })
         };
         let excuses = [

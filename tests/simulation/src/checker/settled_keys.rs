@@ -72,7 +72,9 @@ impl Checker {
             let holding = self.holding_of(&claim.uid).filter(|holding| self.stored_bucket(holding, scene).is_some());
             // The keys to an orphan stay with it, even when a new claim has taken the name.
             let is_granted = |holding: &&Holding| {
-                let is_its = |grant: &Grant| name_on_store(&grant.backend.name, None) == holding.backend;
+                let is_its = |grant: &Grant| {
+                    grant.bucket == holding.latest.name && name_on_store(&grant.backend.name, None) == holding.backend
+                };
                 record.as_ref().is_none_or(|record| record.grants.get(index).is_some_and(is_its))
             };
             let Some(holding) = holding.filter(is_granted) else { return Due::Nothing };

@@ -134,13 +134,14 @@ fn every_history_keeps_the_promises() {
 #[test]
 fn histories_that_found_a_bug_hold() {
     let found = [
-        (721, "an access whose hint was removed keeps its finalizer"),
-        (880, "a restart takes over a revoked account again"),
-        (6188, "a late create gives a claim two ObjectBuckets"),
-        (11_947, "a Bucket in use waits to be destroyed as that of a vanished claim"),
-        (14_929, "a revoke is not tried again after a failed read"),
-        (26_501, "a paused access's status forgets that its first key was published"),
-        (60_001, "a bucket is purged before we know the id by which another Bucket names it"),
+        (22_500, "a changed hint hides a deleted claim's ObjectBucket from a cache that lags"),
+        (37_267, "after a restore of etcd the cache drops a claim that nobody has deleted"),
+        (38_398, "a deleted claim waits for good on an access whose hint was removed"),
+        (40_409, "a deletion that a restore of etcd has undone leaves a record that nothing checked"),
+        (42_750, "a key that expired before it could be saved is published"),
+        (456_713, "a published key is revoked because its record does not say so yet"),
+        (582_430, "an old version of a claim that has gone gets a second ObjectBucket"),
+        (684_840, "a guest's revoked account is taken over for a claim of its own namespace"),
     ];
     for (seed, bug) in found {
         assert_eq!(replay(seed, Wrappers::NONE).1, Ok(()), "SEED={seed} once showed that {bug}");

@@ -45,6 +45,22 @@ pub(crate) fn recognise_first(cx: &Context<'_>, record: &mut Record) {
     }
 }
 
+/// Whether the pending account's key has reached a Secret, though the record does not say so yet.
+pub(crate) async fn has_published_pending(cx: &Context<'_>, record: &Record) -> Step<bool> {
+    let pending = match (record.pending(), grant_progress(cx, record)) {
+        (None, _) | (_, Some(GrantProgress::Unsent)) => return Ok(false),
+        (_, Some(GrantProgress::Published)) => return Ok(true),
+        (Some(pending), _) => pending,
+    };
+    for grant in &record.spec.grants {
+        let secret = cx.get_live(&Key::new(Kind::Secret, &record.spec.access.namespace, &grant.secret)).await?;
+        if secret.is_some_and(|secret| secret.annotation(stored::ACCOUNT) == Some(&pending.name)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// For an access whose status is about to stop saying that it is ready. That may be the last sign of its first key.
 pub(crate) async fn save_first_as_published(cx: &Context<'_>, access: &Item) -> Step<()> {
     let Ok(Some(known)) = record_of(cx, access) else { return Ok(()) };

@@ -20,7 +20,7 @@ use crate::{
             enforce::{enforce, lock_record, revoked},
             first_grant::{grant_first, is_superseded},
             keys::sync_keys,
-            record::{mark_access, record_of, save_first_as_published},
+            record::{has_published_pending, mark_access, record_of, save_first_as_published},
             restore::awaits_restore,
             revoke::withdraw,
             takeover::take_over_access,
@@ -82,7 +82,7 @@ async fn sync_recorded(cx: &Context<'_>, item: &mut Item, api: Api, record: &mut
     if let Err(paused) = refuse_if_paused(item) {
         return enforced.revoked.and(Err(paused.into()));
     }
-    if is_superseded(cx, item, api, record) {
+    if is_superseded(cx, item, api, record) && !has_published_pending(cx, record).await? {
         return withdraw(cx, record, &[]).await.and(Err(revoked().into()));
     }
     mark_access(cx, item, api, &record.spec.home.driver).await?;

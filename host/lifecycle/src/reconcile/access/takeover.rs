@@ -38,6 +38,12 @@ pub(crate) async fn take_over_access(cx: &Context<'_>, item: &Item, api: Api) ->
     if item.key.kind() != Kind::Access(api) || !may_have_account || cx.remember(item, |memory| memory.is_revoked) {
         return Ok(None);
     }
+    // No other provisioner shares buckets, and a guest's claim is not in its own namespace.
+    let is_guest = item.annotation(option::SHARED_FROM).is_some();
+    let own_names = format!("{}-", naming::upstream_account_name(&item.uid));
+    if is_guest && !item.is_deleting() && access.account_id.as_ref().is_some_and(|id| id.contains(&own_names)) {
+        return Ok(None);
+    }
     let (mut buckets, mut grants) = (Vec::new(), Vec::new());
     let claim_of = |target: &Target| Key::new(Kind::Claim(api), &item.namespace, &target.claim);
     for target in &access.targets {
@@ -53,8 +59,6 @@ pub(crate) async fn take_over_access(cx: &Context<'_>, item: &Item, api: Api) ->
     }
     let has_hint = item.annotation(stored::DRIVER).is_some();
     if grants.len() < access.targets.len() && !item.is_deleting() {
-        // No other provisioner shares buckets, and a guest's claim is not in its own namespace.
-        let is_guest = item.annotation(option::SHARED_FROM).is_some();
         // A deleted claim waits for this access, so its class must say whose it is.
         let is_awaited =
             access.targets.iter().filter_map(|target| cx.get(&claim_of(target))).any(|it| it.is_deleting());

@@ -73,6 +73,10 @@ pub(crate) async fn find_or_make_bucket<'a>(
                 return Err(Stop::Again);
             }
         }
+        // Its spec says that it had an ObjectBucket, so this may be an old version of a claim that has gone with it.
+        if api == Api::Obc && claim.looks_bound {
+            cx.confirm_current(item).await?;
+        }
         return create_bucket_object(cx, item, api, claim, accesses).await;
     };
 

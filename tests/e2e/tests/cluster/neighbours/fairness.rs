@@ -124,6 +124,9 @@ async fn a_webhook_that_hangs_in_three_namespaces_delays_no_other_on_the_same_bu
     })
     .await?;
 
+    let began = Instant::now();
+    world.provision("apart").await?.check().await?;
+    println!("a new claim with a bucket of its own was served in {:.1?}", began.elapsed());
     check_unaffected(&world, "rotating", &deleted, &class).await?;
     assert!(tenants[0].app.list("Secret").await?.is_empty());
     tenants[0].app.delete("ValidatingWebhookConfiguration", &tenants[0].app.name).await?;

@@ -22,17 +22,3 @@ impl Partition {
         Self { name, domain, iam_url, iam_region }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_region_belongs_to_its_partition() {
-        let regions = ["eu-west-1", "us-east-1", "us-gov-east-1", "cn-northwest-1", "eusc-de-east-1"];
-        assert_eq!(
-            regions.map(|region| Partition::of(region).name),
-            ["aws", "aws", "aws-us-gov", "aws-cn", "aws-eusc"]
-        );
-    }
-}

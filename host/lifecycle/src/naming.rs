@@ -54,9 +54,14 @@ pub(crate) fn upstream_account_name(access_uid: &str) -> String {
     format!("ba-{access_uid}")
 }
 
+/// What the name of each account that we make for an access starts with.
+pub(crate) fn own_account_prefix(access_uid: &str) -> String {
+    format!("{}-", upstream_account_name(access_uid))
+}
+
 /// The salt keeps a name from coming back when an access gets a second record, which counts from one again.
 pub(crate) fn account_name(access_uid: &str, generation: u32, salt: u64) -> String {
-    format!("ba-{access_uid}-{generation}-{:06x}", salt & 0xff_ffff)
+    format!("{}{generation}-{:06x}", own_account_prefix(access_uid), salt & 0xff_ffff)
 }
 
 #[cfg(test)]

@@ -157,7 +157,7 @@ impl<'a> Context<'a> {
     }
 
     pub async fn lock(&self, bucket_names: BTreeSet<String>) -> LockGuard<'a> {
-        self.holder.hold(&self.shared.locks, bucket_names).await
+        self.holder.hold(&self.shared.locks, bucket_names, self.reader.namespace()).await
     }
 
     pub fn requester(&self, kind: Kind, who: &Reference) -> Requester {

@@ -51,7 +51,12 @@ pub(crate) struct Enforced {
 /// Locks the buckets of an access's record, if it has one that we serve.
 pub(crate) async fn lock_record<'a>(cx: &Context<'a>, record: &Record) -> Step<LockGuard<'a>> {
     cx.driver_named(&record.spec.home.driver)?;
-    Ok(cx.lock(record.bucket_names()).await)
+    let lock = cx.lock(record.bucket_names()).await;
+    // A record's own reconcile may overlap with the last one of its access, which must then start again.
+    if cx.reader.kind() != Kind::AccessRecord {
+        lock.narrow();
+    }
+    Ok(lock)
 }
 
 /// For a reconcile that has other things to do before it comes to the keys.

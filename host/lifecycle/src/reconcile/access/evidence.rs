@@ -34,7 +34,7 @@ pub(crate) fn gather(
     store: Option<&Store>,
     is_recorded: bool,
 ) -> (Evidence, Request) {
-    let own_names = format!("{}-", naming::upstream_account_name(&spec.access.uid));
+    let own_names = naming::own_account_prefix(&spec.access.uid);
     let is_inherited =
         is_recorded && spec.generation == 0 && !spec.accounts.iter().any(|it| it.name.starts_with(&own_names));
     let key = Key::global(spec.api.access_class(), &spec.terms.class);

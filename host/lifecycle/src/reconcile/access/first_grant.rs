@@ -65,6 +65,7 @@ pub(crate) async fn grant_first(cx: &Context<'_>, item: &mut Item, api: Api) -> 
     add_account(cx, &mut spec, if access.was_granted { Stage::Issuing } else { Stage::First });
 
     mark_access(cx, item, api, store.name()).await?;
+    locks.narrow();
     spec.recorded_at = cx.now();
     let mut record = create_record(cx, item, spec).await?;
     let enforced = Enforced { store: Ok(store), revoked: Ok(()), authorized: Ok(authorization) };

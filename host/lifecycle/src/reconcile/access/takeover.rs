@@ -40,7 +40,7 @@ pub(crate) async fn take_over_access(cx: &Context<'_>, item: &Item, api: Api) ->
     }
     // No other provisioner shares buckets, and a guest's claim is not in its own namespace.
     let is_guest = item.annotation(option::SHARED_FROM).is_some();
-    let own_names = format!("{}-", naming::upstream_account_name(&item.uid));
+    let own_names = naming::own_account_prefix(&item.uid);
     if is_guest && !item.is_deleting() && access.account_id.as_ref().is_some_and(|id| id.contains(&own_names)) {
         return Ok(None);
     }

@@ -1,6 +1,6 @@
 //! A Bucket whose lock we hold, and its status.
 
-use bucketwright_api::Api;
+use bucketwright_api::{Api, record::Origin};
 use bucketwright_driver::BucketInfo;
 
 use crate::{
@@ -24,7 +24,11 @@ pub(crate) struct Locked<'a> {
 }
 
 impl<'a> Locked<'a> {
-    pub fn new(bucket: Bucket, lock: LockGuard<'a>) -> Self {
+    pub fn new(cx: &Context<'_>, bucket: Bucket, lock: LockGuard<'a>) -> Self {
+        // Each claim on a bucket that a class names has a Bucket of its own, and none makes or deletes the bucket.
+        if bucket.record.backend.origin == Origin::Shared && cx.reader.kind().is_namespaced() {
+            lock.narrow();
+        }
         Self { bucket, confirmed: None, _lock: lock }
     }
 
@@ -64,7 +68,7 @@ pub(crate) async fn lock_bucket<'a>(cx: &Context<'a>, seen: &Item, api: Api) -> 
     }
     cx.driver_named(&bucket.record.home.driver)?;
     assume_earlier_calls(cx, &bucket);
-    Ok(Locked::new(bucket, lock))
+    Ok(Locked::new(cx, bucket, lock))
 }
 
 pub(crate) async fn report_bucket(

@@ -52,8 +52,10 @@ pub(crate) async fn create_bucket_object<'a>(
     let mark = naming::mark(cx.cluster_uid(), &item.uid);
     let mut backend = Backend { name, mark, origin, id: None, state: Strings::new(), parameters };
     let lock = cx.lock([backend.name.clone()].into()).await;
-    if origin == Origin::Chosen {
-        backend.origin = reserve(cx, item, &class, &store, &backend).await?;
+    match origin {
+        Origin::Chosen => backend.origin = reserve(cx, item, &class, &store, &backend).await?,
+        Origin::Shared => lock.narrow(),
+        _ => {}
     }
     if backend.origin == Origin::Adopted {
         accesses.before_import(cx, item).await?;
@@ -74,7 +76,7 @@ pub(crate) async fn create_bucket_object<'a>(
     object["metadata"]["annotations"] = json!({stored::RECORD: json!(record).to_string()});
     let created = cx.create(&key, object).await?;
     cx.remember(&created, |memory| (memory.bucket.is_known, memory.bucket.has_unproven_claim) = (true, true));
-    Ok(Locked::new(Bucket { api, spec: adapter.bucket(&created)?, item: created, record }, lock))
+    Ok(Locked::new(cx, Bucket { api, spec: adapter.bucket(&created)?, item: created, record }, lock))
 }
 
 /// Upstream's name, or that with the claim's UID if it is too long or another claim's.

@@ -2,26 +2,33 @@
 //!
 //! A tenant's webhook can stall any write in its namespace, so a holder lets go for the time of each such write. If
 //! someone else has changed anything under the lock meanwhile, what the holder had checked may no longer be so.
+//! Many claims can share a bucket, so a hold can be narrowed to the holder's own objects. Two such holds don't disturb
+//! each other.
+
+mod turns;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
         Arc, Weak,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+
+use self::turns::{Turn, Turns};
 
 #[derive(Default)]
 pub(crate) struct Locks(Mutex<BTreeMap<String, Arc<Lock>>>);
 
 #[derive(Default)]
 struct Lock {
-    mutex: Arc<AsyncMutex<()>>,
+    turns: Arc<Turns>,
     /// Counts its holders' changes.
     changes: AtomicU64,
+    /// Counts those of them that were made under a hold that was not narrowed.
+    wide_changes: AtomicU64,
 }
 
 pub(crate) struct LockGuard<'a> {
@@ -31,7 +38,9 @@ pub(crate) struct LockGuard<'a> {
 
 struct Held {
     locks: BTreeMap<String, Arc<Lock>>,
-    guards: Mutex<Vec<OwnedMutexGuard<()>>>,
+    namespace: String,
+    is_narrowed: AtomicBool,
+    guards: Mutex<Vec<Turn>>,
 }
 
 /// Whatever one reconcile holds at the moment.
@@ -42,21 +51,27 @@ impl Held {
     /// In sorted order, so that two holders of several can't deadlock.
     async fn acquire(&self) {
         for lock in self.locks.values() {
-            let guard = lock.mutex.clone().lock_owned().await;
+            let guard = lock.turns.take(&self.namespace).await;
             self.guards.lock().push(guard);
         }
     }
 
     fn changes(&self) -> u64 {
-        self.locks.values().map(|lock| lock.changes.load(Relaxed)).sum()
+        let is_narrowed = self.is_narrowed.load(Relaxed);
+        self.locks.values().map(|lock| if is_narrowed { &lock.wide_changes } else { &lock.changes }.load(Relaxed)).sum()
     }
 }
 
 impl Holder {
     /// Never call it while holding any.
-    pub async fn hold<'a>(&self, table: &'a Locks, names: BTreeSet<String>) -> LockGuard<'a> {
+    pub async fn hold<'a>(&self, table: &'a Locks, names: BTreeSet<String>, namespace: &str) -> LockGuard<'a> {
         let entry = |name: String| (name.clone(), table.0.lock().entry(name).or_default().clone());
-        let held = Arc::new(Held { locks: names.into_iter().map(entry).collect(), guards: Mutex::default() });
+        let held = Arc::new(Held {
+            locks: names.into_iter().map(entry).collect(),
+            namespace: namespace.to_owned(),
+            is_narrowed: AtomicBool::new(false),
+            guards: Mutex::default(),
+        });
         let guard = LockGuard { table, held };
         guard.held.acquire().await;
         *self.0.lock() = Arc::downgrade(&guard.held);
@@ -65,8 +80,10 @@ impl Holder {
 
     /// Says that the store or a record is about to be changed.
     pub fn note_change(&self) {
-        for lock in self.0.lock().upgrade().iter().flat_map(|held| held.locks.values()) {
+        let Some(held) = self.0.lock().upgrade() else { return };
+        for lock in held.locks.values() {
             lock.changes.fetch_add(1, Relaxed);
+            lock.wide_changes.fetch_add(u64::from(!held.is_narrowed.load(Relaxed)), Relaxed);
         }
     }
 
@@ -83,6 +100,11 @@ impl Holder {
 }
 
 impl LockGuard<'_> {
+    /// From here on the holder changes only its own objects and accounts, and relies on no other holder's.
+    pub(crate) fn narrow(&self) {
+        self.held.is_narrowed.store(true, Relaxed);
+    }
+
     pub(crate) fn covers(&self, name: &str) -> bool {
         self.held.locks.contains_key(name)
     }
@@ -119,17 +141,24 @@ mod tests {
     fn a_holder_that_lets_go_learns_whether_another_made_a_change() {
         let (table, first, second) = (Locks::default(), Holder::default(), Holder::default());
         let names = || BTreeSet::from(["bucket".to_owned()]);
-        let guard = at_once(first.hold(&table, names())).unwrap();
-        for changes in [false, true, false] {
+        for (first_narrows, second_narrows, changes, is_disturbed) in [
+            (false, false, false, false),
+            (false, false, true, true),
+            (false, true, true, true),
+            (true, false, true, true),
+            (true, true, true, false),
+        ] {
+            let guard = at_once(first.hold(&table, names(), "a")).unwrap();
+            first_narrows.then(|| guard.narrow());
             first.note_change();
-            assert!(at_once(second.hold(&table, names())).is_none());
+            assert!(at_once(second.hold(&table, names(), "b")).is_none());
             let visit = async {
-                let _guard = second.hold(&table, names()).await;
+                let guard = second.hold(&table, names(), "b").await;
+                second_narrows.then(|| guard.narrow());
                 changes.then(|| second.note_change());
             };
-            assert_eq!(at_once(first.let_go_for(visit)), Some(((), changes)));
+            assert_eq!(at_once(first.let_go_for(visit)), Some(((), is_disturbed)));
         }
-        drop(guard);
         assert!(table.0.lock().is_empty());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bucketwright_sandbox::RawRequest;
 use url::{Url, form_urlencoded};
 
 /// Not redacted, so only its [`Display`](fmt::Display) form may reach a report.
@@ -17,7 +18,19 @@ pub(crate) struct Exchange {
 /// How the names of RPC-style calls that only read begin.
 const READING: [&str; 9] = ["get", "list", "describe", "search", "simulate", "token", "login", "auth", "assumerole"];
 
+impl From<&RawRequest<'_>> for Exchange {
+    fn from(request: &RawRequest<'_>) -> Self {
+        let body = String::from_utf8_lossy(request.body).into_owned();
+        Self { method: request.method.to_owned(), url: request.url.clone(), body, reply: None }
+    }
+}
+
 impl Exchange {
+    /// The same for two requests that ask the same.
+    pub fn question(&self) -> String {
+        format!("{} {} {}", self.method, self.url, self.body)
+    }
+
     /// The `Action` of an IAM-style call.
     fn action(&self) -> Option<String> {
         let mut fields = self.url.query_pairs().chain(form_urlencoded::parse(self.body.as_bytes()));

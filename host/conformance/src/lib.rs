@@ -10,9 +10,12 @@ mod lab;
 mod leaks;
 mod report;
 mod tap;
+mod tape;
 mod verdict;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bucketwright_driver::{Driver, InputKind, Pairs, Requester};
@@ -23,10 +26,14 @@ pub use checks::{CHECKS, Check};
 use lab::Lab;
 pub use report::{CheckResult, Outcome, Report};
 use tap::Tap;
+pub use tape::Recording;
+use tape::Tape;
 use verdict::Stop;
 
-/// A failing check is slow, because it first waits for the store. This many mostly have one cause.
+/// A failing check is slow, because it first waits for the store. Checks that fail alike count once.
 const MAX_FAILURES: usize = 8;
+/// Stands in a recording for what comes before the checks.
+const OPENING: &str = "opening";
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -53,6 +60,8 @@ pub enum Error {
     Load(#[from] LoadError),
     #[error("the driver's own check of its config and store failed, so nothing was tested: {0}")]
     Unusable(bucketwright_driver::Error),
+    #[error("{0}")]
+    Recording(String),
 }
 
 /// A driver that is ready to be tested.
@@ -66,23 +75,80 @@ pub struct Kit {
     who: Requester,
     prefix: String,
     has_store: bool,
+    /// Counts the checks, to give each its own names.
+    begun: AtomicUsize,
+}
+
+fn random_tag() -> String {
+    std::iter::repeat_with(|| fastrand::digit(36)).take(8).collect()
+}
+
+/// A failure without its circumstances and the names of its check.
+fn cause_of(detail: &str, prefix: &str) -> String {
+    // A driver's own error is the cause, wherever it came up.
+    let call = ["answered retry (", "answered needs-change ("].iter().find_map(|start| detail.find(start));
+    let words = detail[call.unwrap_or(0)..].split(' ').filter(|word| !word.contains(prefix));
+    words.collect::<Vec<_>>().join(" ")
 }
 
 impl Kit {
     /// An interceptor in `setup` gets to observe, and decides nothing.
     pub async fn new(module: &Module, setup: Setup, options: Options) -> Result<Self, Error> {
-        let tap = Arc::new(Tap::new(setup.interceptor.clone()));
+        Self::with_tape(module, setup, options, None).await
+    }
+
+    /// Like [`Self::new`], and keeps every exchange for [`Self::take_recording`].
+    pub async fn recording(module: &Module, setup: Setup, options: Options) -> Result<Self, Error> {
+        let tape = Tape::blank(&setup, &options).map_err(Error::Recording)?;
+        Self::with_tape(module, setup, options, Some(tape)).await
+    }
+
+    /// Answers every request from the recording, and sends none. Of `setup`, only the name, limits and interceptor count.
+    pub async fn replaying(module: &Module, setup: Setup, recording: Recording) -> Result<Self, Error> {
+        let (setup, options) = recording.circumstances(setup).map_err(Error::Recording)?;
+        Self::with_tape(module, setup, options, Some(Tape::playing(recording))).await
+    }
+
+    async fn with_tape(module: &Module, setup: Setup, options: Options, tape: Option<Tape>) -> Result<Self, Error> {
+        let run = tape.as_ref().map_or_else(random_tag, Tape::run);
+        tape.iter().for_each(|tape| _ = tape.begin(OPENING));
+        let tap = Arc::new(Tap::new(setup.interceptor.clone(), tape));
         let driver = Sandbox::new(module, Setup { interceptor: Some(tap.clone()), ..setup.clone() }).await?;
-        driver.check().await.map_err(Error::Unusable)?;
+        let checked = driver.check().await;
+        if let Some(difference) = tap.tape.as_ref().and_then(Tape::end) {
+            return Err(Error::Recording(format!("in the driver's first check, {difference}")));
+        }
+        checked.map_err(Error::Unusable)?;
         // A driver cannot get out of the checks by doing nothing: it must also ask for no address and no secret.
         let asks_for_store =
             driver.description().inputs.iter().any(|input| input.locates_store || input.kind == InputKind::Secret);
         let has_store = asks_for_store || tap.requests() > 0;
 
-        let run: String = std::iter::repeat_with(|| fastrand::digit(36)).take(8).collect();
         let who = Requester { kind: "ConformanceTest".into(), name: run.clone(), ..Requester::default() };
         let (http, prefix) = (setup.http_client()?, format!("bwkit-{run}"));
-        Ok(Self { module: module.clone(), setup, driver, tap, http, options, who, prefix, has_store })
+        Ok(Self {
+            module: module.clone(),
+            setup,
+            driver,
+            tap,
+            http,
+            options,
+            who,
+            prefix,
+            has_store,
+            begun: AtomicUsize::new(0),
+        })
+    }
+
+    /// What was recorded, with stand-ins for its secrets, and the checks that had to be left out.
+    pub fn take_recording(&self) -> Option<(Recording, Vec<String>)> {
+        self.clear_cache();
+        self.tap.tape.as_ref().map(Tape::take)
+    }
+
+    fn clear_cache(&self) {
+        let values = self.driver.clear_cache();
+        self.tap.tape.iter().for_each(|tape| tape.learn_secrets(&values));
     }
 
     /// Starts the name of everything that the kit creates.
@@ -109,17 +175,19 @@ impl Kit {
             checks: Vec::new(),
             left_behind: Vec::new(),
         };
-        for (number, check) in checks.iter().enumerate() {
+        let mut causes = BTreeSet::new();
+        for check in checks {
             let started = Instant::now();
-            let ended = if report.count(Outcome::Failed) < MAX_FAILURES {
-                self.run_one(number, check, stop, &mut report.left_behind).await
+            let ended = if causes.len() < MAX_FAILURES {
+                self.run_one(check, stop, &mut report.left_behind).await
             } else {
-                Some((Outcome::Skipped, format!("not run, after {MAX_FAILURES} failures")))
+                Some((Outcome::Skipped, format!("not run, after {MAX_FAILURES} different failures")))
             };
             let Some((outcome, detail)) = ended else {
                 report.interrupted = true;
                 break;
             };
+            causes.extend((outcome == Outcome::Failed).then(|| cause_of(&detail, &self.prefix)));
             let seconds = started.elapsed().as_secs_f64();
             let result = CheckResult { name: check.name, promise: check.promise, outcome, detail, seconds };
             progress(&result);
@@ -131,7 +199,6 @@ impl Kit {
     /// Nothing if it was interrupted.
     async fn run_one(
         &self,
-        number: usize,
         check: &Check,
         stop: &CancellationToken,
         left_behind: &mut Vec<String>,
@@ -139,7 +206,35 @@ impl Kit {
         if check.needs_store && !self.has_store {
             return Some((Outcome::Skipped, "the driver has no store".into()));
         }
-        let lab = Lab::new(self, number);
+        let tape = self.tap.tape.as_ref();
+        if tape.is_some_and(|tape| !tape.begin(check.name)) {
+            return Some((Outcome::Skipped, "it is not in the recording".into()));
+        }
+        self.clear_cache();
+        let lab = Lab::new(self, tape.map_or_else(|| self.begun.fetch_add(1, Relaxed), Tape::number));
+        let checked = self.run_in(&lab, check, stop, left_behind);
+        let Some(tape) = tape else { return checked.await };
+        let ended = tokio::select! {
+            biased;
+            () = tape.diverged() => Some((Outcome::Failed, String::new())),
+            ended = checked => ended,
+        };
+        self.tap.reset();
+        match (ended?, tape.end()) {
+            // A check that fails by itself leaves the rest of its recording unused.
+            ((Outcome::Failed, why), _) if !why.is_empty() => Some((Outcome::Failed, why)),
+            (_, Some(difference)) => Some((Outcome::Failed, difference)),
+            (ended, None) => Some(ended),
+        }
+    }
+
+    async fn run_in<'a>(
+        &self,
+        lab: &'a Lab<'a>,
+        check: &Check,
+        stop: &CancellationToken,
+        left_behind: &mut Vec<String>,
+    ) -> Option<(Outcome, String)> {
         // A request that is abandoned in flight could land after the clean-up.
         let interruption = async {
             stop.cancelled().await;
@@ -148,7 +243,7 @@ impl Kit {
         let verdict = tokio::select! {
             biased;
             () = interruption => None,
-            verdict = (check.run)(&lab) => Some(verdict),
+            verdict = (check.run)(lab) => Some(verdict),
         };
         let left = lab.clean_up(matches!(verdict, Some(Ok(())))).await;
         left_behind.extend(left.iter().map(|(what, _)| what.clone()));

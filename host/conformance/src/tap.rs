@@ -1,15 +1,18 @@
 //! Sits between a driver and its store, to record requests and to make one fail.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bucketwright_sandbox::{Interceptor, RawRequest, Verdict};
+use bucketwright_sandbox::{Interceptor, RawReply, RawRequest, Verdict};
 use parking_lot::Mutex;
+use reqwest::header::{CONTENT_LENGTH, HeaderMap};
 use tokio::sync::Notify;
 
 use crate::exchange::Exchange;
+use crate::tape::Tape;
 
 const WEB_PAGE: &str = "<html><head><title>Sign in</title></head><body>Please sign in.</body></html>";
 
@@ -19,6 +22,10 @@ pub(crate) enum Fault {
     Unavailable,
     /// A gateway answers for the store with a 200, as one that wants a sign-in does.
     WebPage,
+    /// Likewise, with no body and no headers.
+    EmptyOk,
+    /// A read gets the answer that it had before the latest writes.
+    Stale,
     LostReply,
     /// The request lands and the call ends there, as when the host is killed. The driver gets no chance to tidy up.
     CutOff,
@@ -30,6 +37,8 @@ impl fmt::Display for Fault {
             Self::Unsent => "could not be sent",
             Self::Unavailable => "was answered with a 503",
             Self::WebPage => "was answered with a gateway's web page",
+            Self::EmptyOk => "was answered with a gateway's empty 200",
+            Self::Stale => "got a stale answer",
             Self::LostReply => "lost its reply",
             Self::CutOff => "was the last before a crash",
         })
@@ -51,6 +60,10 @@ pub(crate) struct Injected<T> {
 struct State {
     recording: Option<Vec<Exchange>>,
     fault: Option<(usize, Fault)>,
+    /// The first answer to each read, while they are being kept.
+    first_answers: Option<HashMap<String, RawReply>>,
+    /// Replies in XML and JSON are filled up to this size with white space.
+    padding: usize,
     delay: Duration,
     may_land: Option<bool>,
     requests: usize,
@@ -61,11 +74,12 @@ pub(crate) struct Tap {
     crash: Notify,
     /// Whoever else wants to see the redacted exchanges.
     observer: Option<Arc<dyn Interceptor>>,
+    pub tape: Option<Tape>,
 }
 
 impl Tap {
-    pub fn new(observer: Option<Arc<dyn Interceptor>>) -> Self {
-        Self { state: Mutex::default(), crash: Notify::new(), observer }
+    pub fn new(observer: Option<Arc<dyn Interceptor>>, tape: Option<Tape>) -> Self {
+        Self { state: Mutex::default(), crash: Notify::new(), observer, tape }
     }
 
     /// How many requests the driver has tried to make.
@@ -76,6 +90,19 @@ impl Tap {
     /// True while a call's first answer is what counts, so that it must not be retried.
     pub fn is_injecting(&self) -> bool {
         self.state.lock().fault.is_some()
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.state.lock().recording.is_some()
+    }
+
+    /// From now on, keeps what [`Fault::Stale`] answers with.
+    pub fn keep_first_answers(&self) {
+        self.state.lock().first_answers = Some(HashMap::new());
+    }
+
+    pub fn pad_replies(&self, size: usize) {
+        self.state.lock().padding = size;
     }
 
     /// Forgets what an interrupted check had set up.
@@ -122,14 +149,49 @@ impl Tap {
             Some((position, Fault::CutOff)) if position < recording.len() => return None,
             Some((position, fault)) if position == recording.len() => match fault {
                 Fault::Unsent => Verdict::FailBeforeSending,
-                Fault::Unavailable | Fault::WebPage => Verdict::Unavailable,
+                Fault::Unavailable => Verdict::Unavailable,
+                Fault::WebPage | Fault::EmptyOk | Fault::Stale => Verdict::Send,
                 Fault::LostReply | Fault::CutOff => Verdict::LoseReply,
             },
             _ => Verdict::Send,
         };
-        let body = String::from_utf8_lossy(request.body).into_owned();
-        recording.push(Exchange { method: request.method.to_owned(), url: request.url.clone(), body, reply: None });
+        recording.push(Exchange::from(request));
         Some((verdict, state.delay))
+    }
+
+    /// What the fault puts in the place of the store's reply, if this is the request that it hits.
+    fn false_answer(&self, request: &RawRequest<'_>) -> Option<RawReply> {
+        let state = self.state.lock();
+        let (position, fault) = state.fault?;
+        let hit = state.recording.as_ref()?.get(position..).filter(|rest| rest.len() == 1)?.first()?;
+        match fault {
+            _ if hit.url != *request.url => None,
+            Fault::WebPage => Some(RawReply { body: WEB_PAGE.into(), ..RawReply::default() }),
+            Fault::EmptyOk => Some(RawReply::default()),
+            Fault::Stale => state.first_answers.as_ref()?.get(&hit.question()).cloned(),
+            _ => None,
+        }
+    }
+
+    /// Notes a true reply on its way to the driver.
+    fn pass_on(&self, request: &RawRequest<'_>, reply: &mut RawReply) {
+        let state = &mut *self.state.lock();
+        let mut unanswered = state.recording.iter_mut().flatten().rev().filter(|exchange| exchange.reply.is_none());
+        if let Some(exchange) = unanswered.find(|sent| sent.method == request.method && sent.url == *request.url) {
+            exchange.reply = Some((reply.status.as_u16(), String::from_utf8_lossy(&reply.body).into_owned()));
+        }
+        if let Some(first_answers) = &mut state.first_answers
+            && let Some(read) = Some(Exchange::from(request)).filter(|sent| !sent.is_write())
+        {
+            first_answers.entry(read.question()).or_insert_with(|| reply.clone());
+        }
+        let is_document = matches!(reply.body.first(), Some(b'<' | b'{' | b'[')) && str::from_utf8(&reply.body).is_ok();
+        if is_document && reply.body.len() < state.padding {
+            let mut body = reply.body.to_vec();
+            body.resize(state.padding, b'\n');
+            reply.headers.insert(CONTENT_LENGTH, body.len().into());
+            reply.body = body.into();
+        }
     }
 }
 
@@ -146,16 +208,17 @@ impl Interceptor for Tap {
         verdict
     }
 
-    fn page_instead(&self) -> Option<&'static str> {
-        matches!(self.state.lock().fault, Some((_, Fault::WebPage))).then_some(WEB_PAGE)
+    fn answer(&self, request: &RawRequest<'_>) -> Option<RawReply> {
+        self.false_answer(request).or_else(|| {
+            let mut reply = self.tape.as_ref()?.play_driver(request)?;
+            self.pass_on(request, &mut reply);
+            Some(reply)
+        })
     }
 
-    fn replied(&self, request: &RawRequest<'_>, status: u16, body: &[u8]) {
-        let mut state = self.state.lock();
-        let mut unanswered = state.recording.iter_mut().flatten().rev().filter(|exchange| exchange.reply.is_none());
-        if let Some(exchange) = unanswered.find(|sent| sent.method == request.method && sent.url == *request.url) {
-            exchange.reply = Some((status, String::from_utf8_lossy(body).into_owned()));
-        }
+    fn amend(&self, request: &RawRequest<'_>, headers: &HeaderMap, reply: &mut RawReply) {
+        self.tape.iter().for_each(|tape| tape.record_driver(request, headers, reply));
+        self.pass_on(request, reply);
     }
 
     fn returned(&self, may_land: Option<bool>) {

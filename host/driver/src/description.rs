@@ -13,9 +13,17 @@ pub mod feature {
     pub const MAX_OBJECTS: &str = "max-objects";
     pub const VERSIONING: &str = "versioning";
     pub const EXPIRE_DAYS: &str = "expire-days";
+    pub const BUCKET_POLICY: &str = "bucket-policy";
+    pub const BUCKET_LIFECYCLE: &str = "bucket-lifecycle";
+    pub const BUCKET_OWNER: &str = "bucket-owner";
 
-    /// The features that are also keys of the `settings` interface.
+    /// The settings of interface 1.0.0.
     pub const SETTINGS: [&str; 4] = [MAX_BYTES, MAX_OBJECTS, VERSIONING, EXPIRE_DAYS];
+
+    /// Whether the feature is also a key of the `settings` interface.
+    pub fn is_setting(feature: &str) -> bool {
+        SETTINGS.contains(&feature) || [BUCKET_POLICY, BUCKET_LIFECYCLE, BUCKET_OWNER].contains(&feature)
+    }
 }
 
 /// What a driver says of itself, and which optional interfaces it was found to export.

@@ -7,6 +7,7 @@ mod description;
 mod error;
 pub mod keys;
 mod request;
+mod store;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ pub use error::{Error, ErrorKind};
 pub use request::{
     Account, Bucket, BucketInfo, Credentials, Deletion, Identity, Mode, Permission, Presence, Requester, Title, Usage,
 };
+pub use store::{ListedAccount, ListedBucket, Marking, Page, StoreReport, StoreWarning};
 
 pub type Pairs = BTreeMap<String, String>;
 
@@ -36,4 +38,22 @@ pub trait Driver: Send + Sync {
     async fn write_settings(&self, who: &Requester, bucket: &Bucket, changes: &Pairs) -> Result<(), Error>;
     /// Needs [`Description::exports_usage`].
     async fn measure_usage(&self, who: &Requester, bucket: &Bucket) -> Result<Usage, Error>;
+
+    /// `None` if the driver does not export `store`.
+    async fn inspect_store(&self) -> Result<Option<StoreReport>, Error> {
+        Ok(None)
+    }
+
+    /// `None` if the driver does not export `inventory`. So it is with the next two.
+    async fn list_buckets(&self, _cursor: Option<&str>) -> Result<Option<Page<ListedBucket>>, Error> {
+        Ok(None)
+    }
+
+    async fn list_accounts(&self, _cursor: Option<&str>) -> Result<Option<Page<ListedAccount>>, Error> {
+        Ok(None)
+    }
+
+    async fn has_account(&self, _who: &Requester, _account: &Account) -> Result<Option<bool>, Error> {
+        Ok(None)
+    }
 }

@@ -2,12 +2,12 @@
 
 wasmtime::component::bindgen!({
     path: "wit",
-    world: "full-driver",
+    world: "complete-driver",
     imports: { "bucketwright:driver/host.log": trappable },
     exports: { default: async },
 });
 
 pub use self::{
     bucketwright::driver::{host, types},
-    exports::bucketwright::driver::{provisioner, settings, usage},
+    exports::bucketwright::driver::{inventory, provisioner, settings, store, usage},
 };

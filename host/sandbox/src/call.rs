@@ -8,6 +8,7 @@ use tracing::Span;
 
 use crate::{
     Interceptor, Limits,
+    cache::{Cache, Handled},
     egress::{Egress, RawExchange},
     limits::{Budget, Violation},
     log::Log,
@@ -20,6 +21,7 @@ pub(crate) struct Environment {
     pub config: Pairs,
     pub secrets: Pairs,
     pub hidden: Secrets,
+    pub cache: Arc<Mutex<Cache>>,
     pub egress: Egress,
     pub limits: Limits,
     pub interceptor: Option<Arc<dyn Interceptor>>,
@@ -40,6 +42,7 @@ pub(crate) struct Call {
 #[derive(Default)]
 pub(crate) struct Record {
     pub log: Log,
+    pub cached: Handled,
     /// The first rule that the call broke.
     pub violation: Option<Violation>,
     /// Requests that change the store, were sent, and have no clear answer.

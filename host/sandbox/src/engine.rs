@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     io::Read,
+    num::NonZeroUsize,
     path::Path,
     sync::{Arc, Weak},
 };
@@ -38,16 +39,21 @@ impl Engine {
     ///
     /// The compiler uses four threads at most, however many cores there are.
     pub fn new(cache_dir: Option<&Path>) -> Result<Self, LoadError> {
-        Self::with(Compiler::bounded(), cache_dir)
+        Self::with(Compiler::bounded(), &config(), cache_dir)
     }
 
     /// Like [`new`](Self::new), for when someone is waiting and memory is not scarce.
     pub fn on_every_core(cache_dir: Option<&Path>) -> Result<Self, LoadError> {
-        Self::with(Compiler::on_every_core(), cache_dir)
+        Self::with(Compiler::on_every_core(), &config(), cache_dir)
     }
 
-    fn with(compiler: Compiler, cache_dir: Option<&Path>) -> Result<Self, LoadError> {
-        let engine = wasmtime::Engine::new(&config()).map_err(LoadError::runtime)?;
+    /// Like [`on_every_core`](Self::on_every_core), and logs the driver's stack whenever a call is stopped.
+    pub fn with_backtraces(cache_dir: Option<&Path>) -> Result<Self, LoadError> {
+        Self::with(Compiler::on_every_core(), config().wasm_backtrace_max_frames(NonZeroUsize::new(40)), cache_dir)
+    }
+
+    fn with(compiler: Compiler, config: &wasmtime::Config, cache_dir: Option<&Path>) -> Result<Self, LoadError> {
+        let engine = wasmtime::Engine::new(config).map_err(LoadError::runtime)?;
         let disk = cache_dir.and_then(|dir| {
             DiskCache::open(&engine, dir)
                 .inspect_err(

@@ -22,13 +22,15 @@ pub enum LoadError {
          for version 1 of the interface"
     )]
     WrongInterface { found: String },
-    #[error("the component's types differ from those of bucketwright:driver@1.0.0 ({0}); build it against that WIT")]
+    #[error("the component's types differ from those of bucketwright:driver@1.1.0 ({0}); build it against that WIT")]
     WrongTypes(String),
     #[error(
         "the component needs an import that this host does not offer ({0}); a driver may import only \
-         bucketwright:driver/host@1.0.0 and WASI 0.2"
+         bucketwright:driver/host@1.1.0 and WASI 0.2"
     )]
     UnknownImport(String),
+    #[error("the driver needs {0}, and this release has the interface 1.1.0; upgrade Bucketwright")]
+    NeedsNewerHost(String),
     #[error("the driver could not describe itself: {}", .0.message)]
     Describe(bucketwright_driver::Error),
     #[error("{field}: {problem}")]
@@ -44,7 +46,7 @@ impl LoadError {
             Self::TooLarge => "ModuleTooLarge",
             Self::BadGzip(_) | Self::NotAComponent(_) | Self::CoreModule | Self::Invalid(_) => "InvalidModule",
             Self::WrongInterface { .. } | Self::WrongTypes(_) => "WrongInterface",
-            Self::UnknownImport(_) => "UnknownImport",
+            Self::UnknownImport(_) | Self::NeedsNewerHost(_) => "UnknownImport",
             Self::Describe(_) => "DescribeFailed",
             Self::Setting { .. } => "InvalidSpec",
             Self::Runtime(_) => "RuntimeFailed",

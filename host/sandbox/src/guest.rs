@@ -1,6 +1,9 @@
 //! One instance's world: its imports and its allowance.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use wasmtime::{
     ResourceLimiter, Store, Trap,
@@ -102,6 +105,17 @@ impl host::Host for Guest {
     fn log(&mut self, level: Level, message: String) -> wasmtime::Result<()> {
         let logged = self.call.record.lock().log.line(level, &message);
         logged.map_err(|violation| self.call.stop(violation))
+    }
+
+    fn cache_get(&mut self, key: String) -> Option<String> {
+        let value = self.call.environment.cache.lock().get(&key, Instant::now())?.to_owned();
+        self.call.record.lock().cached.note(&value);
+        Some(value)
+    }
+
+    fn cache_set(&mut self, key: String, value: String, seconds: u32) {
+        self.call.record.lock().cached.note(&value);
+        self.call.environment.cache.lock().set(key, &value, Duration::from_secs(seconds.into()), Instant::now());
     }
 }
 

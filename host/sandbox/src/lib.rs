@@ -5,8 +5,10 @@
 //! reach nothing but [`AllowedHosts`]. Whatever comes back is checked, and text is cleaned and redacted.
 
 mod bindings;
+mod cache;
 mod call;
 mod compiler;
+mod disguise;
 mod disk_cache;
 mod egress;
 mod engine;
@@ -23,7 +25,8 @@ mod sandbox;
 mod scheduler;
 mod slots;
 
-pub use egress::{AllowedHosts, Exchange, Interceptor, Message, RawRequest, Verdict};
+pub use disguise::Disguise;
+pub use egress::{AllowedHosts, Exchange, Interceptor, Message, RawReply, RawRequest, Verdict};
 pub use engine::{Engine, unpack};
 pub use error::LoadError;
 pub use limits::Limits;

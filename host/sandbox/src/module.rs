@@ -61,15 +61,18 @@ impl Compiled {
         size: usize,
     ) -> Result<Self, LoadError> {
         let shape = component.component_type();
-        let imports = shape.imports(linker.engine()).map(|(name, _)| printable(name, 200)).collect();
+        let imports: Vec<_> = shape.imports(linker.engine()).map(|(name, _)| printable(name, 200)).collect();
         let exports: Vec<_> = shape.exports(linker.engine()).map(|(name, _)| printable(name, 200)).collect();
         if component.get_export_index(None, PROVISIONER).is_none() {
             let found = if exports.is_empty() { "nothing".to_owned() } else { printable(&exports.join(", "), 500) };
             return Err(LoadError::WrongInterface { found });
         }
-        let pre = linker
-            .instantiate_pre(component)
-            .map_err(|error| LoadError::UnknownImport(printable(&format!("{error:#}"), 500)))?;
+        let pre = linker.instantiate_pre(component).map_err(|error| {
+            match imports.iter().find(|name| is_of_a_later_interface(name)) {
+                Some(name) => LoadError::NeedsNewerHost(name.clone()),
+                None => LoadError::UnknownImport(printable(&format!("{error:#}"), 500)),
+            }
+        })?;
         Ok(Self { pre, ticker, digest, size, imports, exports })
     }
 
@@ -91,7 +94,17 @@ impl Drop for Compiled {
     }
 }
 
+/// The minor version of `wit/driver.wit`.
+const MINOR_VERSION: u32 = 1;
+
+fn is_of_a_later_interface(import: &str) -> bool {
+    let minor = || import.strip_prefix("bucketwright:driver/")?.split_once("@1.")?.1.split('.').next()?.parse().ok();
+    minor().is_some_and(|minor: u32| minor > MINOR_VERSION)
+}
+
 const PROVISIONER: &str = "bucketwright:driver/provisioner@1.0.0";
+pub(crate) const STORE: &str = "bucketwright:driver/store@1.1.0";
+pub(crate) const INVENTORY: &str = "bucketwright:driver/inventory@1.1.0";
 pub(crate) const SETTINGS: &str = "bucketwright:driver/settings@1.0.0";
 pub(crate) const USAGE: &str = "bucketwright:driver/usage@1.0.0";
 
@@ -122,6 +135,10 @@ impl Operation {
     pub const READ_SETTINGS: Self = Self::new(SETTINGS, "read", Effect::Reads);
     pub const WRITE_SETTINGS: Self = Self::new(SETTINGS, "write", Effect::Changes);
     pub const MEASURE_USAGE: Self = Self::new(USAGE, "measure", Effect::Reads);
+    pub const INSPECT_STORE: Self = Self::new(STORE, "inspect", Effect::Reads);
+    pub const LIST_BUCKETS: Self = Self::new(INVENTORY, "list-buckets", Effect::Reads);
+    pub const LIST_ACCOUNTS: Self = Self::new(INVENTORY, "list-accounts", Effect::Reads);
+    pub const HAS_ACCOUNT: Self = Self::new(INVENTORY, "has-account", Effect::Reads);
 
     const fn new(interface: &'static str, function: &'static str, effect: Effect) -> Self {
         Self { interface, function, effect }

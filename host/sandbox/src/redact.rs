@@ -30,8 +30,12 @@ static NAMED_VALUE: LazyLock<Regex> = LazyLock::new(|| {
 static KEY_SHAPED: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9+/_%-]{20,}"));
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and the tests use each")]
-fn pattern(text: &str) -> Regex {
+pub(crate) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
+}
+
+pub(crate) fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
+    NAMED_VALUE.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(2))?.range()))
 }
 
 /// Secret values. Most calls produce no text, so their encodings are worked out on first use.
@@ -51,6 +55,15 @@ impl Secrets {
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         let values = values.into_iter().filter(|value| value.len() >= SHORTEST_SECRET).collect();
         Self { values, index: OnceLock::new() }
+    }
+
+    #[must_use]
+    pub fn and(self, further: &[String]) -> Self {
+        Self::new(self.values.into_iter().chain(further.iter().cloned()))
+    }
+
+    pub fn contains(&self, value: &str) -> bool {
+        self.values.iter().any(|secret| secret == value)
     }
 
     /// Whether `data` holds a secret that is too long to be there by chance.
@@ -81,7 +94,7 @@ impl Secrets {
 }
 
 /// The ways in which a value turns up in a request, or in a store's account of one.
-fn encodings(value: &str) -> Vec<String> {
+pub(crate) fn encodings(value: &str) -> Vec<String> {
     let percent = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
     let escaped = |escape: fn(char) -> String| -> String {
         value.chars().map(|c| if "\"'&<>".contains(c) { escape(c) } else { c.into() }).collect()
@@ -140,9 +153,7 @@ impl Redactor<'_> {
         for secrets in [Some(self.admin), self.issued].into_iter().flatten() {
             secrets.find(&text, &mut hide);
         }
-        for value in NAMED_VALUE.captures_iter(&text).filter_map(|found| found.get(1).or(found.get(2))) {
-            hide(value.range());
-        }
+        named_values(&text).for_each(&mut hide);
         if let Some(names) = self.public_names {
             let rest = names.iter().fold(text.clone(), |rest, name| rest.replace(name, &" ".repeat(name.len())));
             KEY_SHAPED.find_iter(&rest).filter(|word| looks_random(word.as_str())).for_each(|word| hide(word.range()));

@@ -5,17 +5,17 @@ use std::{sync::Arc, time::Instant};
 use bucketwright_driver::{Description, Error, ErrorKind, Requester};
 use tracing::{Instrument, Span};
 use wasmtime::{
-    Store,
+    Store, WasmBacktrace,
     component::{ComponentNamedList, Instance, Lift, Lower},
 };
 
 use crate::{
     LoadError, Module,
-    bindings::{provisioner, settings, types as wit, usage},
+    bindings::{inventory, provisioner, settings, store, types as wit, usage},
     call::{Call, Environment, Record},
     guest::{Guest, limit_behind},
     limits::{Budget, Violation},
-    module::{Compiled, Effect, Operation, SETTINGS, USAGE},
+    module::{Compiled, Effect, INVENTORY, Operation, SETTINGS, STORE, USAGE},
     redact::{Redactor, printable},
     reply::{self, MAX_MESSAGE, Reply},
     scheduler::Scheduler,
@@ -45,6 +45,7 @@ impl Runner {
     pub async fn describe(&self) -> Result<Description, LoadError> {
         let (exports_settings, exports_usage) = (self.module.exports(SETTINGS), self.module.exports(USAGE));
         let call = self.begin(self.span(Operation::DESCRIBE), &Requester::default(), None);
+        let (exports_store, exports_inventory) = (self.module.exports(STORE), self.module.exports(INVENTORY));
         let pre = self.module.pre.clone();
         let outcome = self.instantiate(&call, move |mut store, instance| async move {
             let mut bind = || {
@@ -53,6 +54,12 @@ impl Runner {
                 }
                 if exports_usage {
                     usage::GuestIndices::new(&pre)?.load(&mut store, &instance)?;
+                }
+                if exports_store {
+                    store::GuestIndices::new(&pre)?.load(&mut store, &instance)?;
+                }
+                if exports_inventory {
+                    inventory::GuestIndices::new(&pre)?.load(&mut store, &instance)?;
                 }
                 provisioner::GuestIndices::new(&pre)?.load(&mut store, &instance)
             };
@@ -94,6 +101,23 @@ impl Runner {
         });
         let outcome = outcome.await;
         call.span.in_scope(|| conclude(&call, operation, outcome))
+    }
+
+    /// [`Self::call`], or `None` if the driver lacks that export.
+    pub async fn call_if_exported<Arguments, Value>(
+        &self,
+        operation: Operation,
+        who: &Requester,
+        arguments: Arguments,
+    ) -> Result<Option<Value::Checked>, Error>
+    where
+        Arguments: ComponentNamedList + Lower + Send + Sync + 'static,
+        Value: Reply + Lift + Send + Sync + 'static,
+    {
+        if !self.module.exports(operation.interface) {
+            return Ok(None);
+        }
+        self.call::<Arguments, Value>(operation, who, vec![], arguments).await.map(Some)
     }
 
     fn span(&self, operation: Operation) -> Span {
@@ -139,7 +163,8 @@ fn conclude<Value: Reply>(
 ) -> Result<Value::Checked, Error> {
     let record = call.end();
     let issued = if let Ok(Ok(value)) = &outcome { value.issued() } else { None };
-    let redactor = call.redactor(issued.as_ref());
+    let issued = issued.unwrap_or_default().and(&record.cached.0);
+    let redactor = call.redactor(Some(&issued));
     record.log.emit(redactor);
     if let Some(interceptor) = &call.environment.interceptor {
         record.exchanges.iter().for_each(|exchange| interceptor.observe(&exchange.redacted(redactor)));
@@ -171,7 +196,16 @@ fn conclude<Value: Reply>(
 }
 
 fn explain_trap(trap: &wasmtime::Error, record: &Record, redactor: Redactor<'_>) -> Error {
+    let frames = trap.downcast_ref::<WasmBacktrace>().map(WasmBacktrace::frames).unwrap_or_default();
+    for (depth, frame) in frames.iter().enumerate() {
+        let name = frame.func_name().map(|name| format!("{:#}", rustc_demangle::demangle(name)));
+        let name = name.unwrap_or_else(|| format!("function {}", frame.func_index()));
+        tracing::error!(target: "driver", "backtrace {depth}: {}", printable(&name, 200));
+    }
     let violation = record.violation.clone().or_else(|| limit_behind(trap)).unwrap_or_else(|| {
+        if let Some(panic) = record.log.panic() {
+            return Violation::Crash(redactor.clean(&panic, MAX_MESSAGE));
+        }
         let cause = record.log.last_words().unwrap_or_else(|| trap.root_cause().to_string());
         // A traceback ends with its cause.
         let cause = redactor.clean(&cause, 4 * MAX_MESSAGE);

@@ -2,14 +2,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bucketwright_driver::{
-    Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, InputKind, Pairs, Presence,
-    Requester, Usage,
+    Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, InputKind, ListedAccount,
+    ListedBucket, Page, Pairs, Presence, Requester, StoreReport, Usage,
 };
+use parking_lot::Mutex;
 use wasmtime::component::Resource;
 
 use crate::{
     AllowedHosts, BOM, Interceptor, Limits, LoadError, Module,
-    bindings::{host::Context, types as wit, usage::Amounts},
+    bindings::{host::Context, inventory, store, types as wit, usage::Amounts},
+    cache::Cache,
     call::Environment,
     egress::{self, Egress},
     module::Operation,
@@ -48,6 +50,7 @@ pub struct Sandbox {
     runner: Runner,
     /// With slots of its own, so that a check says how the store is, and not how long the queue is.
     checker: Runner,
+    cache: Arc<Mutex<Cache>>,
 }
 
 impl Sandbox {
@@ -74,18 +77,25 @@ impl Sandbox {
 
         // This reads the system's certificates from disk.
         let egress = tokio::task::spawn_blocking(move || Egress::new(&setup)).await.map_err(LoadError::runtime)??;
+        let cache = Arc::<Mutex<Cache>>::default();
         let runner = || {
             let environment = Environment {
                 config: config.clone(),
                 secrets: secrets.clone(),
                 hidden: Secrets::new(hidden.iter().cloned()),
+                cache: cache.clone(),
                 egress: egress.clone(),
                 limits,
                 interceptor: interceptor.clone(),
             };
             Runner::new(name.clone(), module, environment)
         };
-        Ok(Self { description, runner: runner(), checker: runner() })
+        Ok(Self { description, runner: runner(), checker: runner(), cache })
+    }
+
+    /// Forgets all that the driver has cached, as a restart would. Returns the values, which are secrets.
+    pub fn clear_cache(&self) -> Vec<String> {
+        std::mem::take::<Cache>(&mut self.cache.lock()).values()
     }
 }
 
@@ -151,5 +161,25 @@ impl Driver for Sandbox {
     async fn measure_usage(&self, who: &Requester, bucket: &Bucket) -> Result<Usage, Error> {
         let arguments = (context(), wit::Bucket::from(bucket));
         self.runner.call::<_, Amounts>(Operation::MEASURE_USAGE, who, vec![], arguments).await
+    }
+
+    async fn inspect_store(&self) -> Result<Option<StoreReport>, Error> {
+        let nobody = &Requester::default();
+        self.checker.call_if_exported::<_, store::Report>(Operation::INSPECT_STORE, nobody, (context(),)).await
+    }
+
+    async fn list_buckets(&self, cursor: Option<&str>) -> Result<Option<Page<ListedBucket>>, Error> {
+        let (nobody, arguments) = (&Requester::default(), (context(), cursor.map(str::to_owned)));
+        self.runner.call_if_exported::<_, inventory::BucketPage>(Operation::LIST_BUCKETS, nobody, arguments).await
+    }
+
+    async fn list_accounts(&self, cursor: Option<&str>) -> Result<Option<Page<ListedAccount>>, Error> {
+        let (nobody, arguments) = (&Requester::default(), (context(), cursor.map(str::to_owned)));
+        self.runner.call_if_exported::<_, inventory::AccountPage>(Operation::LIST_ACCOUNTS, nobody, arguments).await
+    }
+
+    async fn has_account(&self, who: &Requester, account: &Account) -> Result<Option<bool>, Error> {
+        let arguments = (context(), wit::Account::from(account));
+        self.runner.call_if_exported::<_, bool>(Operation::HAS_ACCOUNT, who, arguments).await
     }
 }

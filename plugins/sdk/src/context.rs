@@ -3,7 +3,33 @@ use crate::http::Endpoint;
 use crate::{Error, Result};
 
 /// The driver's configuration and admin Secret, and who is asking.
-pub struct Context<'a>(pub(crate) &'a host::Context);
+pub struct Context<'a>(pub(crate) &'a dyn Source);
+
+/// The host, or what stands in for it in a test.
+pub(crate) trait Source {
+    fn config(&self, key: &str) -> Option<String>;
+    fn secret(&self, key: &str) -> Option<String>;
+    fn requester(&self, key: &str) -> Option<String>;
+    fn remaining_milliseconds(&self) -> u64;
+}
+
+impl Source for host::Context {
+    fn config(&self, key: &str) -> Option<String> {
+        self.config(key)
+    }
+
+    fn secret(&self, key: &str) -> Option<String> {
+        self.secret(key)
+    }
+
+    fn requester(&self, key: &str) -> Option<String> {
+        self.requester(key)
+    }
+
+    fn remaining_milliseconds(&self) -> u64 {
+        self.remaining_milliseconds()
+    }
+}
 
 impl Context<'_> {
     /// A value of the BucketDriver's `config`. Empty values count as unset.

@@ -1,5 +1,6 @@
 use crate::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Presence, Result, Setting,
+    Account, AccountPage, Amounts, Bucket, BucketInfo, BucketPage, Context, Credentials, Deletion, Description, Error,
+    Pairs, Presence, Report, Result, Setting,
 };
 
 /// What every driver does. Each call runs in a fresh instance, may be cut off anywhere, and may be repeated.
@@ -38,10 +39,38 @@ pub trait Settings: Driver {
 
     /// Changes one setting and leaves all else alone. The bucket was checked as for [`Driver::grant`].
     fn write_setting(&self, bucket: &Bucket, setting: Setting) -> Result<()>;
+
+    /// The present values of the declared settings that are no [`Setting`], such as `bucket-policy`.
+    fn read_text_settings(&self, _bucket: &Bucket) -> Result<Pairs> {
+        Ok(vec![])
+    }
+
+    /// Like [`Self::write_setting`], for one of those. An empty value turns it off.
+    fn write_text_setting(&self, _bucket: &Bucket, key: &str, _value: &str) -> Result<()> {
+        Err(Error::needs_change("UnsupportedSetting", format!("this store has no {key} setting; remove it")))
+    }
 }
 
 /// How much a bucket holds.
 pub trait Usage: Driver {
     /// Polled for every bucket, so it should read the store's counters and not list objects.
     fn measure(&self, bucket: &Bucket) -> Result<Amounts>;
+}
+
+/// The store as a whole.
+pub trait Inspect: Driver {
+    /// Tells the store's version and identity, and what an admin should be warned of. Changes nothing.
+    fn inspect(&self) -> Result<Report>;
+}
+
+/// What is on the store, whoever made it. A page holds up to 5,000 entries, and the first has no cursor.
+pub trait Inventory: Driver {
+    /// One page of the store's buckets.
+    fn list_buckets(&self, cursor: Option<&str>) -> Result<BucketPage>;
+
+    /// One page of the store's accounts.
+    fn list_accounts(&self, cursor: Option<&str>) -> Result<AccountPage>;
+
+    /// Whether a granted account is still there, with its key. Answers `false` only when the store said so.
+    fn has_account(&self, account: &Account) -> Result<bool>;
 }

@@ -1,22 +1,23 @@
 //! Joins the traits to the generated bindings.
 
 use std::marker::PhantomData;
-use std::time::Duration;
 
 use crate::bindings::driver::bucketwright::driver::host;
 use crate::bindings::driver::exports::bucketwright::driver::provisioner;
+use crate::bindings::inventory::exports::bucketwright::driver::inventory;
 use crate::bindings::settings::exports::bucketwright::driver::settings;
+use crate::bindings::store::exports::bucketwright::driver::store;
 use crate::bindings::usage::exports::bucketwright::driver::usage;
 use crate::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Pairs, Presence,
-    Result, Setting, Settings, Title, Usage, http, log, time,
+    Account, AccountPage, Amounts, Bucket, BucketInfo, BucketPage, Context, Credentials, Deletion, Description, Driver,
+    Inspect, Inventory, Pairs, Presence, Report, Result, Setting, Settings, Usage, call, log,
 };
 
 /// Exports a type as the component's driver, with the optional traits that it implements.
 ///
 /// ```ignore
 /// bucketwright_sdk::export!(MyStore);
-/// bucketwright_sdk::export!(MyStore: Settings + Usage);
+/// bucketwright_sdk::export!(MyStore: Settings + Usage + Inspect + Inventory);
 /// ```
 #[macro_export]
 macro_rules! export {
@@ -43,6 +44,12 @@ macro_rules! export_optional {
     (Usage $exported:ident) => {
         $crate::bindings::usage::export_usage!($exported with_types_in $crate::bindings::usage);
     };
+    (Inspect $exported:ident) => {
+        $crate::bindings::store::export_store!($exported with_types_in $crate::bindings::store);
+    };
+    (Inventory $exported:ident) => {
+        $crate::bindings::inventory::export_inventory!($exported with_types_in $crate::bindings::inventory);
+    };
 }
 
 pub struct Adapter<D>(PhantomData<D>);
@@ -51,21 +58,9 @@ fn log_panics() {
     std::panic::set_hook(Box::new(|panic| log::error(panic)));
 }
 
-fn run<D: Driver, T>(context: &host::Context, call: impl FnOnce(&D) -> Result<T>) -> Result<T> {
+fn run<D: Driver, T>(context: &host::Context, work: impl FnOnce(&D) -> Result<T>) -> Result<T> {
     log_panics();
-    time::set_limit(Duration::from_millis(context.remaining_milliseconds()));
-    let result = D::new(&Context(context)).and_then(|driver| call(&driver));
-    result.map_err(|error| Error { may_land: error.may_land || http::change_unanswered(), ..error })
-}
-
-/// Most stores grant by name, so without this a key could open a bucket that someone else made under that name.
-fn require_title(driver: &impl Driver, bucket: &Bucket) -> Result<()> {
-    match (driver.get_bucket(bucket)?, bucket.title) {
-        (Presence::Absent, _) => Err(bucket.not_found()),
-        (Presence::Ours(_), _) | (_, Title::Adopted) | (Presence::Unmarked(_), Title::Reserved) => Ok(()),
-        (Presence::Unmarked(_), _) => Err(bucket.conflict("carries no mark of ours")),
-        (Presence::Foreign(_), _) => Err(bucket.conflict("belongs to someone else")),
-    }
+    call::run(&Context(context), work)
 }
 
 impl<D: Driver> provisioner::Guest for Adapter<D> {
@@ -91,10 +86,7 @@ impl<D: Driver> provisioner::Guest for Adapter<D> {
     }
 
     fn grant(context: &host::Context, account: Account) -> Result<Credentials> {
-        run(context, |driver: &D| {
-            account.permissions.iter().try_for_each(|permission| require_title(driver, &permission.bucket))?;
-            driver.grant(&account)
-        })
+        run(context, |driver: &D| call::grant(driver, &account))
     }
 
     fn revoke(context: &host::Context, account: Account) -> Result<()> {
@@ -104,14 +96,20 @@ impl<D: Driver> provisioner::Guest for Adapter<D> {
 
 impl<D: Settings> settings::Guest for Adapter<D> {
     fn read(context: &host::Context, bucket: Bucket) -> Result<Pairs> {
-        run(context, |driver: &D| Ok(driver.read_settings(&bucket)?.into_iter().map(Setting::to_pair).collect()))
+        run(context, |driver: &D| {
+            let typed = driver.read_settings(&bucket)?.into_iter().map(Setting::to_pair);
+            Ok(typed.chain(driver.read_text_settings(&bucket)?).collect())
+        })
     }
 
     fn write(context: &host::Context, bucket: Bucket, changes: Pairs) -> Result<()> {
         run(context, |driver: &D| {
-            let changes = Setting::parse_all(&changes)?;
-            require_title(driver, &bucket)?;
-            changes.into_iter().try_for_each(|setting| driver.write_setting(&bucket, setting))
+            let (typed, declared) = (Setting::parse_all(&changes)?, D::describe().features);
+            call::require_title(driver, &bucket)?;
+            typed.into_iter().try_for_each(|setting| driver.write_setting(&bucket, setting))?;
+            let mut texts =
+                changes.iter().filter(|(key, _)| declared.contains(key) && Setting::parse(key, "").is_none());
+            texts.try_for_each(|(key, value)| driver.write_text_setting(&bucket, key, value))
         })
     }
 }
@@ -119,5 +117,25 @@ impl<D: Settings> settings::Guest for Adapter<D> {
 impl<D: Usage> usage::Guest for Adapter<D> {
     fn measure(context: &host::Context, bucket: Bucket) -> Result<Amounts> {
         run(context, |driver: &D| driver.measure(&bucket))
+    }
+}
+
+impl<D: Inspect> store::Guest for Adapter<D> {
+    fn inspect(context: &host::Context) -> Result<Report> {
+        run(context, D::inspect)
+    }
+}
+
+impl<D: Inventory> inventory::Guest for Adapter<D> {
+    fn list_buckets(context: &host::Context, cursor: Option<String>) -> Result<BucketPage> {
+        run(context, |driver: &D| driver.list_buckets(cursor.as_deref()))
+    }
+
+    fn list_accounts(context: &host::Context, cursor: Option<String>) -> Result<AccountPage> {
+        run(context, |driver: &D| driver.list_accounts(cursor.as_deref()))
+    }
+
+    fn has_account(context: &host::Context, account: Account) -> Result<bool> {
+        run(context, |driver: &D| driver.has_account(&account))
     }
 }

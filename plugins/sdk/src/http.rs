@@ -5,28 +5,25 @@
 
 mod endpoint;
 mod response;
-mod transport;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub use endpoint::Endpoint;
 pub use response::Response;
 
-use crate::Result;
+use crate::{Error, Result, platform};
 
-/// An instance serves one call, so one flag is enough.
-static CHANGE_UNANSWERED: AtomicBool = AtomicBool::new(false);
-
-pub(crate) fn change_unanswered() -> bool {
-    CHANGE_UNANSWERED.load(Ordering::Relaxed)
+thread_local! {
+    pub(crate) static CHANGE_UNANSWERED: Cell<bool> = const { Cell::new(false) };
 }
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-fn encode(text: &str) -> String {
+pub(crate) fn encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
@@ -74,7 +71,8 @@ pub struct Request {
     query: Vec<(String, String)>,
     pub(crate) headers: BTreeMap<String, String>,
     pub(crate) body: Vec<u8>,
-    changes_store: bool,
+    pub(crate) changes_store: bool,
+    error_fields: Option<[&'static str; 2]>,
 }
 
 impl Request {
@@ -88,6 +86,7 @@ impl Request {
             headers: BTreeMap::new(),
             body: vec![],
             changes_store: !matches!(method, Method::Get | Method::Head),
+            error_fields: None,
         }
     }
 
@@ -112,6 +111,23 @@ impl Request {
     pub fn header(mut self, name: &str, value: impl ToString) -> Self {
         self.headers.insert(name.to_ascii_lowercase(), value.to_string());
         self
+    }
+
+    /// Signs in with HTTP's Basic scheme.
+    pub fn basic_auth(self, user: &str, password: &str) -> Self {
+        self.header("authorization", format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+    }
+
+    /// Signs in with a bearer token.
+    pub fn bearer(self, token: &str) -> Self {
+        self.header("authorization", format!("Bearer {token}"))
+    }
+
+    /// Says where the API's JSON errors keep their code and message, as JSON pointers such as `/errors/0/code`.
+    ///
+    /// The code becomes the error's reason in CamelCase: `user_not_found` is `UserNotFound`, and `4012` is `Code4012`.
+    pub fn error_fields(self, code: &'static str, message: &'static str) -> Self {
+        Self { error_fields: Some([code, message]), ..self }
     }
 
     /// Sets the body.
@@ -139,6 +155,11 @@ impl Request {
         encode_pairs(self.query.iter().map(|(key, value)| (key.as_str(), value.as_str())))
     }
 
+    pub(crate) fn target(&self) -> String {
+        let query = self.query_string();
+        if query.is_empty() { self.path() } else { format!("{}?{query}", self.path()) }
+    }
+
     /// Sends the request. A status outside 2xx is an error whose reason is the store's own code, ready for
     /// [`Tolerate`](crate::Tolerate).
     pub fn send(self) -> Result<Response> {
@@ -147,16 +168,20 @@ impl Request {
 
     /// Sends the request, and returns the response whatever its status.
     pub fn exchange(self) -> Result<Response> {
-        let outcome = transport::exchange(&self);
+        // URL parsers resolve these even when encoded, which would aim the request at something else.
+        if self.segments.split('/').any(|segment| matches!(segment, "." | "..")) {
+            return Err(Error::needs_change("InvalidPath", format!("{}: a name may not be . or ..", self.label())));
+        }
+        let outcome = platform::exchange(&self);
         let unclear = outcome.as_ref().map_or_else(|error| error.may_land, Response::is_unclear);
         if unclear && self.changes_store {
-            CHANGE_UNANSWERED.store(true, Ordering::Relaxed);
+            CHANGE_UNANSWERED.set(true);
         }
-        outcome.map_err(|error| crate::Error { may_land: error.may_land && self.changes_store, ..error })
+        outcome.map_err(|error| Error { may_land: error.may_land && self.changes_store, ..error })
     }
 
     /// For messages. Query values are left out, because some APIs put secrets there.
-    fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         let flag = self.query.iter().find(|(_, value)| value.is_empty());
         let flag = flag.map(|(key, _)| format!("?{key}")).unwrap_or_default();
         format!("{} {}{}{flag}", self.method.as_str(), self.endpoint, self.segments)

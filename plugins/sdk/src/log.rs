@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::bindings::driver::bucketwright::driver::host::{Level, log};
+use crate::platform::{Level, log};
 
 /// Something failed. An error that the driver returns is logged already.
 pub fn error(message: impl Display) {

@@ -38,6 +38,18 @@ pub fn actions(permission: &Permission) -> Vec<&'static str> {
     actions
 }
 
+/// [`actions`], and those that stores keep apart from them. A store that does not know one may refuse the policy.
+pub fn all_actions(permission: &Permission) -> Vec<&'static str> {
+    let mut actions = actions(permission);
+    if permission.mode != Mode::WriteOnly {
+        actions.extend(["s3:GetObjectAttributes", "s3:GetObjectVersionAttributes", "s3:GetObjectVersionTagging"]);
+    }
+    if permission.mode == Mode::ReadWrite {
+        actions.extend(["s3:PutObjectVersionTagging", "s3:DeleteObjectVersionTagging", "s3:RestoreObject"]);
+    }
+    actions
+}
+
 /// The ARNs of a bucket and of its objects. `partition` is `aws` everywhere but in some AWS regions.
 pub fn resources(partition: &str, bucket: &str) -> [String; 2] {
     // An adopted bucket may have any name, and a policy would read these characters as wildcards or variables.

@@ -2,7 +2,10 @@
 
 mod bucket;
 mod contents;
+mod rules;
 mod settings;
+
+use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
@@ -17,6 +20,8 @@ use crate::{BucketInfo, Context, Error, Input, Result, pairs};
 /// The reason of an error about a missing bucket.
 pub const NO_SUCH_BUCKET: &str = "NoSuchBucket";
 
+const REQUEST_IDS: [&str; 2] = ["x-amz-request-id", "x-amzn-requestid"];
+
 /// A client of one S3 endpoint.
 #[derive(Clone)]
 pub struct Client {
@@ -25,6 +30,8 @@ pub struct Client {
     region: String,
     key: Key,
     names_location: bool,
+    /// Whether the store's replies carry a request id, once that is known. `None` if nobody asks.
+    sends_request_ids: Option<Arc<OnceLock<bool>>>,
 }
 
 impl Client {
@@ -48,7 +55,14 @@ impl Client {
     /// A client for a driver whose config differs from [`Self::inputs`].
     pub fn new(endpoint: Endpoint, region: &str, key: Key) -> Self {
         let region = region.trim().to_owned();
-        Self { public_endpoint: endpoint.clone(), endpoint, region, key, names_location: false }
+        Self {
+            public_endpoint: endpoint.clone(),
+            endpoint,
+            region,
+            key,
+            names_location: false,
+            sends_request_ids: None,
+        }
     }
 
     /// Gives applications this endpoint, if there is one, in place of the driver's.
@@ -61,6 +75,12 @@ impl Client {
     #[must_use]
     pub fn with_location_constraint(self) -> Self {
         Self { names_location: true, ..self }
+    }
+
+    /// Tells the store's empty successes from a gateway's by their request id, if its other replies carry one.
+    #[must_use]
+    pub fn with_request_id_check(self) -> Self {
+        Self { sends_request_ids: Some(Arc::default()), ..self }
     }
 
     /// The same store, as another user.
@@ -91,7 +111,36 @@ impl Client {
 
     /// Signs and sends any request, so it also serves admin APIs that are signed like S3.
     pub fn send(&self, request: Request) -> Result<Response> {
-        self.key.sign(request, &self.region, "s3").send()
+        self.exchange(request)?.success()
+    }
+
+    fn exchange(&self, request: Request) -> Result<Response> {
+        let (label, may_land) = (request.label(), request.changes_store);
+        let reply = self.key.sign(request, &self.region, "s3").exchange()?;
+        let Some(sends_ids) = &self.sends_request_ids else { return Ok(reply) };
+        let has_id = REQUEST_IDS.iter().any(|name| reply.header(name).is_some());
+        if has_id || !reply.body().is_empty() {
+            // An error or a page may be a gateway's, so only the store's own kind of reply shows that it sends no id.
+            if has_id || reply.xml().is_ok_and(|root| root.name().ends_with("Result") || root.name() == "Tagging") {
+                sends_ids.get_or_init(|| has_id);
+            }
+            return Ok(reply);
+        }
+        if !(200..300).contains(&reply.status()) {
+            return Ok(reply);
+        }
+        if sends_ids.get().is_none() {
+            let list = Request::new(Method::Get, &self.endpoint).query("max-buckets", 1);
+            let probe =
+                self.key.sign(list, &self.region, "s3").exchange().map_err(|error| Error { may_land, ..error })?;
+            sends_ids
+                .get_or_init(|| probe.xml().is_err() || REQUEST_IDS.iter().any(|name| probe.header(name).is_some()));
+        }
+        if sends_ids.get() == Some(&true) {
+            let error = Error::unexpected_reply(format_args!("{label} got an empty answer that is not the store's"));
+            return Err(Error { may_land, ..error });
+        }
+        Ok(reply)
     }
 
     /// Succeeds if the endpoint speaks S3 and lets the key list buckets.

@@ -13,7 +13,7 @@ pub fn derive(admin_secret: &str, account: &str) -> String {
 
 /// Random bytes, fit for keys.
 pub fn random<const N: usize>() -> [u8; N] {
-    std::array::from_fn(|_| wasip2::random::random::get_random_u64() as u8)
+    std::array::from_fn(|_| crate::platform::random() as u8)
 }
 
 /// SHA-256, as 64 hex digits.

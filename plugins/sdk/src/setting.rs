@@ -40,7 +40,7 @@ impl Setting {
         last_values.into_iter().filter_map(|(key, value)| Self::parse(key, value)).collect()
     }
 
-    fn parse(key: &str, value: &str) -> Option<Result<Self>> {
+    pub(crate) fn parse(key: &str, value: &str) -> Option<Result<Self>> {
         let invalid = |form| Error::needs_change("InvalidSetting", format!("{key} must be {form}, not {value:?}"));
         let number = || match value.parse::<NonZeroU64>() {
             Ok(number) => Ok(Some(number.get())),

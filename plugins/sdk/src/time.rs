@@ -1,36 +1,32 @@
 //! Clocks. Those of `std` trap on this target.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
-use wasip2::clocks::{monotonic_clock, wall_clock};
+use crate::{Result, platform};
 
-use crate::Result;
-
-/// On the monotonic clock. An instance serves one call, so one value is enough.
-static DEADLINE: AtomicU64 = AtomicU64::new(u64::MAX);
-
-fn nanoseconds(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
+thread_local! {
+    /// As [`platform::elapsed`] counts.
+    static DEADLINE: Cell<Duration> = const { Cell::new(Duration::MAX) };
 }
 
 pub(crate) fn set_limit(limit: Duration) {
-    DEADLINE.store(monotonic_clock::now().saturating_add(nanoseconds(limit)), Ordering::Relaxed);
+    DEADLINE.set(platform::elapsed().saturating_add(limit));
 }
 
 /// How long this call may still run.
 pub fn remaining() -> Duration {
-    Duration::from_nanos(DEADLINE.load(Ordering::Relaxed).saturating_sub(monotonic_clock::now()))
+    DEADLINE.get().saturating_sub(platform::elapsed())
 }
 
 /// The time of day.
 pub fn now() -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_secs(wall_clock::now().seconds)
+    SystemTime::UNIX_EPOCH + Duration::from_secs(platform::unix_seconds())
 }
 
 /// Waits, at the cost of this call's time.
 pub fn sleep(duration: Duration) {
-    monotonic_clock::subscribe_duration(nanoseconds(duration)).block();
+    platform::sleep(duration);
 }
 
 /// Repeats `attempt` until it gives a value, for a store whose changes take a moment to spread.

@@ -2,7 +2,7 @@
 
 use crate::{
     Account, Bucket, BucketInfo, Credentials, Description, Error, ErrorKind, Input, InputKind, Pairs, Permission,
-    Presence, Result, Title,
+    Presence, Report, Result, Title, Warning,
 };
 
 /// What a driver may declare in its [`Description`]. Declare only what the store really enforces.
@@ -25,6 +25,12 @@ pub mod feature {
     pub const VERSIONING: &str = "versioning";
     /// [`Setting::ExpireDays`](crate::Setting::ExpireDays).
     pub const EXPIRE_DAYS: &str = "expire-days";
+    /// A [text setting](crate::Settings::write_text_setting): the statements of the bucket's policy that no grant wrote.
+    pub const BUCKET_POLICY: &str = "bucket-policy";
+    /// A text setting: the bucket's own lifecycle rules.
+    pub const BUCKET_LIFECYCLE: &str = "bucket-lifecycle";
+    /// A text setting: the store's user that owns the bucket.
+    pub const BUCKET_OWNER: &str = "bucket-owner";
 }
 
 /// Builds [`Pairs`] from string slices.
@@ -59,6 +65,20 @@ impl Description {
                 None => self.inputs.push(input),
             }
         }
+        self
+    }
+}
+
+impl Report {
+    /// A report with the store's version, if that is known, and no warning.
+    pub fn new(version: Option<&str>) -> Self {
+        Self { facts: pairs(version.map(|version| ("version", version))), warnings: vec![] }
+    }
+
+    /// Adds a warning. `reason` is one CamelCase word, and `message` gives the risk and what ends it.
+    #[must_use]
+    pub fn warning(mut self, reason: &str, message: impl Into<String>) -> Self {
+        self.warnings.push(Warning { reason: reason.to_owned(), message: message.into() });
         self
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use bucketwright_driver::{Driver, ErrorKind, InputKind, Mode, Pairs, feature, keys};
 use jiff::Timestamp;
 
-use crate::lab::Lab;
+use crate::key::Action;
+use crate::lab::{Lab, Seen};
 use crate::verdict::{CallError, Checked, fail, refused, require, skip};
 
 const FEATURES: [&str; 5] = [
@@ -17,7 +18,7 @@ const FEATURES: [&str; 5] = [
 ];
 
 /// The keys of credentials whose values must be kept secret.
-const CONFIDENTIAL: [&str; 4] =
+pub(crate) const CONFIDENTIAL: [&str; 4] =
     [keys::S3_SECRET_ACCESS_KEY, keys::S3_SESSION_TOKEN, keys::AZURE_SAS_TOKEN, keys::GCS_ACCESS_SECRET];
 
 /// The details and the secrets that an application needs.
@@ -41,7 +42,7 @@ pub(super) async fn description(lab: &Lab<'_>) -> Checked {
         require!(needed_keys(protocol).is_some(), "the protocol {protocol:?} is none of s3, azure and gcs");
     }
     for declared in &description.features {
-        let is_setting = feature::SETTINGS.contains(&declared.as_str());
+        let is_setting = feature::is_setting(declared);
         require!(
             is_setting || FEATURES.contains(&declared.as_str()),
             "the feature {declared:?} is unknown to this host"
@@ -105,6 +106,35 @@ pub(super) async fn check(lab: &Lab<'_>) -> Checked {
         Some(write) => fail!("check sent {write}"),
         None => Ok(()),
     }
+}
+
+pub(super) async fn inspect(lab: &Lab<'_>) -> Checked {
+    let (report, exchanges) = lab.tap.watch(lab.inspect()).await;
+    let Some(report) = report? else { skip!("the driver does not export `store`") };
+    if let Some(write) = exchanges.iter().find(|exchange| exchange.changed_the_store()) {
+        fail!("inspect sent {write}");
+    }
+    report.warnings.into_iter().for_each(|warning| lab.note(warning.message));
+    Ok(())
+}
+
+/// A runtime's allocator can go wrong only once replies are large enough to start its garbage collector.
+pub(super) async fn large_replies(lab: &Lab<'_>) -> Checked {
+    const SIZE: usize = 900_000;
+    const UPLOADS: usize = 3;
+    lab.tap.pad_replies(SIZE);
+    let life = async {
+        lab.check().await?;
+        let used = lab.bucket_in_use().await?;
+        for number in 0..UPLOADS {
+            used.key.can(Action::StartUpload(&format!("unfinished-{number}"))).await?;
+        }
+        lab.revoke(&used.account).await?;
+        lab.delete(&used.bucket, true).await?;
+        lab.expect(&used.bucket, Seen::Absent, "after a purge").await
+    };
+    // A retry would hide a crash that comes only now and then.
+    lab.without_retrying_crashes(life).await.map_err(|stop| stop.during(format!("with replies of {SIZE} bytes")))
 }
 
 pub(super) async fn wrong_secret(lab: &Lab<'_>) -> Checked {

@@ -7,7 +7,7 @@ use crate::lab::{InUse, Lab};
 use crate::verdict::{Checked, require, skip};
 
 /// A bucket in use, and another whose name a policy on `name*` would cover.
-async fn neighbours<'a>(lab: &'a Lab<'_>) -> Checked<(InUse<'a>, Key<'a>)> {
+pub(super) async fn neighbours<'a>(lab: &'a Lab<'_>) -> Checked<(InUse<'a>, Key<'a>)> {
     let ours = lab.bucket_in_use().await?;
     let (neighbour, info) = lab.make(Bucket { name: format!("{}0", ours.bucket.name), ..lab.bucket() }).await?;
     let (_, theirs) = lab.key(&lab.account(&[(&neighbour, Mode::ReadWrite)]), &info).await?;

@@ -4,14 +4,17 @@ mod basics;
 mod buckets;
 mod emptying;
 mod grants;
+mod inventory;
 mod isolation;
 mod optional;
 mod rights;
+mod stale;
 mod sweep;
 mod titles;
 
 use futures::future::LocalBoxFuture;
 
+pub(crate) use self::basics::CONFIDENTIAL;
 use crate::lab::Lab;
 use crate::verdict::Checked;
 
@@ -39,6 +42,8 @@ pub const CHECKS: &[Check] = checks! {
     ANY   "driver/replies" basics::replies, "replies carry the documented keys, and secrets only where they belong";
     STORE "driver/check" basics::check, "check asks the store, and changes nothing";
     STORE "driver/wrong-secret" basics::wrong_secret, "check refuses wrong admin credentials";
+    STORE "driver/inspect" basics::inspect, "inspect answers, and changes nothing";
+    STORE "driver/large-replies" basics::large_replies, "a whole life works when every reply is large";
 
     ANY   "bucket/create-twice" buckets::create_twice, "a repeated create gives the same bucket";
     STORE "bucket/create-keeps-data" buckets::create_keeps_data, "a repeated create keeps objects and keys";
@@ -90,6 +95,8 @@ pub const CHECKS: &[Check] = checks! {
     STORE "settings/expire-days" optional::expire_days, "expiry leaves an application's lifecycle rules alone";
     STORE "usage/empty" optional::usage_of_nothing, "a new bucket holds nothing, and a missing one is not-found";
     STORE "usage/counts" optional::usage_counts, "usage follows what is written";
+    STORE "inventory/buckets" inventory::buckets, "the listing has a bucket for as long as it exists";
+    STORE "inventory/accounts" inventory::accounts, "the listing has an account for as long as it exists";
 
     STORE "faults/check" sweep::check, "check does not succeed without the store";
     STORE "faults/get-bucket" sweep::get_bucket, "a failed request never makes a bucket look absent or unmarked";
@@ -99,4 +106,5 @@ pub const CHECKS: &[Check] = checks! {
     STORE "faults/revoke" sweep::revoke, "a failed revoke is finished by a retry";
     STORE "faults/settings" sweep::settings, "a failed read or write of settings is finished by a retry";
     STORE "faults/usage" sweep::usage, "a failed request is not reported as usage";
+    STORE "faults/stale-read" stale::reads, "a read that lags behind a write never makes a false success";
 };

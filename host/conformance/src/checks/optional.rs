@@ -19,6 +19,7 @@ pub(super) fn samples(lab: &Lab<'_>) -> Checked<Pairs> {
         (feature::MAX_OBJECTS, "1234"),
         (feature::VERSIONING, "true"),
         (feature::EXPIRE_DAYS, "30"),
+        (feature::BUCKET_LIFECYCLE, r#"[{"Expiration":{"Days":5},"ID":"a","Prefix":"tmp/","Status":"Enabled"}]"#),
     ];
     let declared = all.into_iter().filter(|(key, _)| lab.description().has(key));
     let samples: Pairs = declared.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
@@ -81,7 +82,8 @@ async fn despite_lag(lab: &Lab<'_>, observe: impl AsyncFn() -> Checked) -> Check
     if lab.options.thorough {
         return poll(lab.options.lag(), observe).await;
     }
-    match poll(BRIEF_LAG, observe).await {
+    // How many attempts fit in a time differs from run to run, which a replay could not follow.
+    match poll(if lab.tap.tape.is_some() { Duration::ZERO } else { BRIEF_LAG }, observe).await {
         Err(Stop::Failed(seen)) => {
             skip!("not observed: {seen}. The store's counters may lag; --thorough waits for them")
         }

@@ -1,7 +1,8 @@
 //! What a granted key may and may not do.
 
-use bucketwright_driver::{Bucket, Mode, Pairs, feature, keys};
+use bucketwright_driver::{Mode, Pairs, feature, keys};
 
+use super::isolation::neighbours;
 use crate::key::{Action, Key, LIFECYCLE_RULE};
 use crate::lab::{Lab, Seen, account_by_name};
 use crate::verdict::{Checked, require, skip};
@@ -17,11 +18,8 @@ async fn can_do_none(key: &Key<'_>, actions: &[Action<'_>], circumstances: &str)
 }
 
 pub(super) async fn other_buckets(lab: &Lab<'_>) -> Checked {
-    let ours = lab.bucket_in_use().await?;
-    // A policy on `name*` in place of `name/*` would cover this one.
-    let (neighbour, info) = lab.make(Bucket { name: format!("{}0", ours.bucket.name), ..lab.bucket() }).await?;
-    lab.key(&lab.account(&[(&neighbour, Mode::ReadWrite)]), &info).await?.1.works().await?;
-    can_do_none(&ours.key.on(&info), &[&READS[..], &CHANGES].concat(), "on another bucket").await
+    let (ours, theirs) = neighbours(lab).await?;
+    can_do_none(&ours.key.on_name(theirs.bucket()), &[&READS[..], &CHANGES].concat(), "on another bucket").await
 }
 
 pub(super) async fn create_bucket(lab: &Lab<'_>) -> Checked {

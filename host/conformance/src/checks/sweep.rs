@@ -53,7 +53,7 @@ impl Case {
 async fn sweep(lab: &Lab<'_>, clean: &[Exchange], can_undo: bool, trial: impl AsyncFn(Case) -> Checked) -> Checked {
     let mut cases = 0;
     for (position, request) in clean.iter().enumerate() {
-        let faults = [Fault::Unsent, Fault::Unavailable, Fault::WebPage, Fault::LostReply];
+        let faults = [Fault::Unsent, Fault::Unavailable, Fault::WebPage, Fault::EmptyOk, Fault::LostReply];
         let mut plan = faults.map(|fault| (fault, Then::Retry)).to_vec();
         // Before the first write there is nothing to undo, and a crash is no different from not having started.
         if can_undo && clean[..=position].iter().any(Exchange::is_write) {

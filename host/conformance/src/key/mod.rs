@@ -144,6 +144,7 @@ pub(crate) struct Key<'a> {
 
 impl<'a> Key<'a> {
     pub fn new(lab: &'a Lab<'a>, secrets: Pairs, bucket: &BucketInfo) -> Self {
+        lab.tap.tape.iter().for_each(|tape| tape.learn_credentials(&secrets));
         Self { lab, secrets, details: bucket.details.clone() }
     }
 
@@ -158,9 +159,8 @@ impl<'a> Key<'a> {
         key
     }
 
-    /// Its S3 bucket's name.
     pub fn bucket(&self) -> &str {
-        self.details.get(keys::S3_BUCKET).map_or("", String::as_str)
+        self.details.get(keys::S3_BUCKET).or(self.details.get(keys::AZURE_CONTAINER)).map_or("", String::as_str)
     }
 
     pub async fn attempt(&self, action: Action<'_>) -> Checked<Answer> {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use bucketwright_driver::{
-    Account, Bucket, BucketInfo, Credentials, Deletion, Driver, Error, ErrorKind, Pairs, Presence, Usage,
+    Account, Bucket, BucketInfo, Credentials, Deletion, Driver, Error, ErrorKind, ListedAccount, ListedBucket, Page,
+    Pairs, Presence, StoreReport, Usage,
 };
 use tokio::time::Instant;
 
@@ -17,11 +18,17 @@ impl Lab<'_> {
     async fn call<T>(&self, function: &'static str, call: impl AsyncFn() -> Result<T, Error>) -> Called<T> {
         let deadline = Instant::now() + self.options.patience;
         loop {
+            // A sign-in that the cache saves would otherwise never meet a fault.
+            if self.tap.is_watching() {
+                self.kit.driver.clear_cache();
+            }
             let result = {
                 let _talking = self.in_flight.read().await;
                 call().await
             };
+            let has_crashed = result.as_ref().is_err_and(|error| error.reason == "DriverCrashed");
             let pause = match result.as_ref().map_err(|error| error.kind) {
+                _ if has_crashed && !self.retries_crashes.get() => None,
                 Err(ErrorKind::Retry) => Some(PAUSE),
                 Err(ErrorKind::RetryAfter(delay)) => Some(delay),
                 _ => None,
@@ -31,6 +38,29 @@ impl Lab<'_> {
                 None => return result.map_err(|error| CallError { function, error }),
             }
         }
+    }
+
+    pub async fn without_retrying_crashes<T>(&self, calls: impl Future<Output = T>) -> T {
+        self.retries_crashes.set(false);
+        let result = calls.await;
+        self.retries_crashes.set(true);
+        result
+    }
+
+    pub async fn inspect(&self) -> Called<Option<StoreReport>> {
+        self.call("store.inspect", async || self.kit.driver.inspect_store().await).await
+    }
+
+    pub async fn list_buckets(&self, cursor: Option<&str>) -> Called<Option<Page<ListedBucket>>> {
+        self.call("list-buckets", async || self.kit.driver.list_buckets(cursor).await).await
+    }
+
+    pub async fn list_accounts(&self, cursor: Option<&str>) -> Called<Option<Page<ListedAccount>>> {
+        self.call("list-accounts", async || self.kit.driver.list_accounts(cursor).await).await
+    }
+
+    pub async fn has_account(&self, account: &Account) -> Called<Option<bool>> {
+        self.call("has-account", async || self.kit.driver.has_account(&self.kit.who, account).await).await
     }
 
     pub async fn check(&self) -> Called<()> {
@@ -68,6 +98,7 @@ impl Lab<'_> {
     pub async fn grant(&self, account: &Account) -> Called<Credentials> {
         self.made.borrow_mut().granting(account);
         let granted = self.call("grant", async || self.kit.driver.grant(&self.kit.who, account).await).await?;
+        self.tap.tape.iter().for_each(|tape| tape.learn_credentials(&granted.secrets));
         let known = Account { id: Some(granted.id.clone()), state: granted.state.clone(), ..account.clone() };
         self.made.borrow_mut().granting(&known);
         Ok(granted)

@@ -27,6 +27,7 @@ pub(crate) struct Lab<'a> {
     /// Starts every name that this check uses.
     pub prefix: String,
     names_used: Cell<usize>,
+    retries_crashes: Cell<bool>,
     made: RefCell<cleanup::Made>,
     notes: RefCell<Vec<String>>,
     /// Held by whatever is talking to the store, so that an interruption can wait for it.
@@ -99,6 +100,7 @@ impl<'a> Lab<'a> {
             protocol: kit.driver.description().protocols.first().cloned().unwrap_or_default(),
             prefix: format!("{}{number:02}-", kit.prefix),
             names_used: Cell::new(0),
+            retries_crashes: Cell::new(true),
             made: RefCell::default(),
             notes: RefCell::default(),
             in_flight: RwLock::new(()),
@@ -135,7 +137,11 @@ impl<'a> Lab<'a> {
         if secrets.is_empty() {
             return Ok(None);
         }
-        let driver = Sandbox::new(&self.kit.module, Setup { secrets, ..self.kit.setup.clone() }).await;
+        if let Some(tape) = &self.tap.tape {
+            self.kit.setup.secrets.values().for_each(|secret| tape.learn_changed(secret, &change));
+        }
+        let interceptor = Some(self.kit.tap.clone() as _);
+        let driver = Sandbox::new(&self.kit.module, Setup { secrets, interceptor, ..self.kit.setup.clone() }).await;
         driver.map(Some).map_err(|error| Stop::Failed(error.to_string()))
     }
 
@@ -224,13 +230,20 @@ impl<'a> Lab<'a> {
             let pattern = bucket.map_or_else(|| origin.clone(), |bucket| origin.replacen(bucket, "*", 1));
             fail!("the driver sends applications to {origin}, which is not allowed; add --allow-host '{pattern}'");
         }
+        let label = format!("{} {}", request.method(), request.url().path());
+        if let Some(answer) = self.tap.tape.as_ref().and_then(|tape| tape.play_key(&label)) {
+            return Ok(answer);
+        }
         let _talking = self.in_flight.read().await;
         let exchange = async {
             let reply = self.kit.http.execute(request).await?;
             Ok::<_, reqwest::Error>(Answer { status: reply.status().as_u16(), body: reply.text().await? })
         };
         match tokio::time::timeout(self.call_timeout(), exchange).await {
-            Ok(Ok(answer)) => Ok(answer),
+            Ok(Ok(answer)) => {
+                self.tap.tape.iter().for_each(|tape| tape.record_key(origin.clone(), &label, &answer));
+                Ok(answer)
+            }
             // The URL may hold a token.
             Ok(Err(error)) => fail!("cannot use the key at {origin}: {}", error.without_url()),
             Err(_) => fail!("cannot use the key at {origin}: no reply in time"),

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::HeaderMap;
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
 use url::Url;
 
 use crate::{limits::KIB, redact::Redactor};
@@ -18,10 +19,13 @@ pub trait Interceptor: Send + Sync {
         Verdict::Send
     }
 
-    /// Called after [`Verdict::Unavailable`]. With a body, the driver sees a 200 in place of the 503.
-    fn page_instead(&self) -> Option<&'static str> {
+    /// Called for a request that is about to be sent. With a reply, the store sees nothing.
+    fn answer(&self, _request: &RawRequest<'_>) -> Option<RawReply> {
         None
     }
+
+    /// May change a reply of the store before the driver sees it. `headers` are those of the request.
+    fn amend(&self, _request: &RawRequest<'_>, _headers: &HeaderMap, _reply: &mut RawReply) {}
 
     /// Called with each reply of the store, even one that is then lost.
     fn replied(&self, _request: &RawRequest<'_>, _status: u16, _body: &[u8]) {}
@@ -49,6 +53,14 @@ pub struct RawRequest<'a> {
     pub method: &'a str,
     pub url: &'a Url,
     pub body: &'a [u8],
+}
+
+/// A reply as it arrives, secrets included.
+#[derive(Clone, Default)]
+pub struct RawReply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
 }
 
 impl<'a> From<&'a reqwest::Request> for RawRequest<'a> {

@@ -13,7 +13,7 @@ use url::{Host, Url};
 
 pub use self::{
     allowed_hosts::AllowedHosts,
-    intercept::{Exchange, Interceptor, Message, RawRequest, Verdict},
+    intercept::{Exchange, Interceptor, Message, RawReply, RawRequest, Verdict},
 };
 pub(crate) use self::{intercept::RawExchange, outbound::Outbound};
 use crate::{LoadError, Setup, error::root_cause, limits::Violation, redact::Redactor};

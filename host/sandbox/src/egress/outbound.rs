@@ -15,7 +15,7 @@ use tokio::{sync::Semaphore, time::timeout};
 use tracing::Instrument;
 use wasmtime_wasi_http::{Error as Code, RequestOptions, WasiBody, WasiHttpHooks};
 
-use super::{Exchange, Message, RawExchange, RawRequest, Verdict, address::Refused, origin};
+use super::{Exchange, Message, RawExchange, RawReply, RawRequest, Verdict, address::Refused, origin};
 use crate::{
     call::Call,
     error::root_cause,
@@ -95,6 +95,12 @@ fn refuse(call: &Call, violation: Violation) -> Code {
     code
 }
 
+fn response_of(reply: RawReply) -> Response<Bytes> {
+    let mut response = Response::new(reply.body);
+    (*response.status_mut(), *response.headers_mut()) = (reply.status, reply.headers);
+    response
+}
+
 /// One request's way to the store and back.
 struct Trip<'a> {
     call: &'a Arc<Call>,
@@ -163,10 +169,7 @@ impl Trip<'_> {
             return Err(Failure(Code::ConnectionRefused, "injected fault: not sent".to_owned()));
         }
         if verdict == Verdict::Unavailable {
-            let page = self.call.environment.interceptor.as_ref().and_then(|interceptor| interceptor.page_instead());
-            let mut reply = Response::new(Bytes::from(page.unwrap_or_default()));
-            *reply.status_mut() = if page.is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-            return Ok(reply);
+            return Ok(response_of(RawReply { status: StatusCode::SERVICE_UNAVAILABLE, ..RawReply::default() }));
         }
         let watcher =
             self.call.environment.interceptor.as_ref().and_then(|watcher| Some((watcher, request.try_clone()?)));
@@ -183,6 +186,22 @@ impl Trip<'_> {
             record.unanswered = record.unanswered.saturating_sub(changes);
         };
 
+        let answered = |status| {
+            // These come from a gateway that got no answer itself.
+            let is_unclear = matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT);
+            if !is_unclear && verdict != Verdict::LoseReply {
+                settle();
+            }
+        };
+        let deliver = |reply| match verdict {
+            Verdict::LoseReply => Err(Failure(Code::ConnectionTerminated, "injected fault: reply lost".to_owned())),
+            _ => Ok(response_of(reply)),
+        };
+        if let Some(reply) = watcher.as_ref().and_then(|(interceptor, request)| interceptor.answer(&request.into())) {
+            answered(reply.status);
+            return deliver(reply);
+        }
+
         let patience = self.options.first_byte_timeout.unwrap_or(Duration::MAX);
         let mut response = match timeout(patience, client.execute(request)).await {
             Err(_) => return Err(Code::HttpResponseTimeout.into()),
@@ -194,21 +213,14 @@ impl Trip<'_> {
             }
             Ok(Ok(response)) => response,
         };
-        // These come from a gateway that got no answer itself.
-        let is_unclear = matches!(response.status(), StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT);
-        if !is_unclear && verdict != Verdict::LoseReply {
-            settle();
+        answered(response.status());
+        let body = self.read_body(&mut response).await?;
+        let mut reply = RawReply { status: response.status(), headers: std::mem::take(response.headers_mut()), body };
+        if let Some((interceptor, request)) = &watcher {
+            interceptor.replied(&request.into(), reply.status.as_u16(), &reply.body);
+            interceptor.amend(&request.into(), request.headers(), &mut reply);
         }
-        let mut reply = Response::new(self.read_body(&mut response).await?);
-        if let Some((interceptor, request)) = watcher {
-            interceptor.replied(&RawRequest::from(&request), response.status().as_u16(), reply.body());
-        }
-        if verdict == Verdict::LoseReply {
-            return Err(Failure(Code::ConnectionTerminated, "injected fault: reply lost".to_owned()));
-        }
-        *reply.status_mut() = response.status();
-        *reply.headers_mut() = std::mem::take(response.headers_mut());
-        Ok(reply)
+        deliver(reply)
     }
 
     async fn read_body(&self, response: &mut reqwest::Response) -> Result<Bytes, Failure> {

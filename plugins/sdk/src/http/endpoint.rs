@@ -16,6 +16,10 @@ impl Endpoint {
         self.is_https
     }
 
+    pub(crate) fn origin(&self) -> String {
+        format!("{}://{}", if self.is_https() { "https" } else { "http" }, self.authority)
+    }
+
     /// The value of the `Host` header.
     pub(crate) fn authority(&self) -> &str {
         &self.authority
@@ -58,7 +62,7 @@ impl FromStr for Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}{}", if self.is_https { "https" } else { "http" }, self.authority, self.path)
+        write!(f, "{}{}", self.origin(), self.path)
     }
 }
 

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use super::Request;
 use crate::xml::Element;
 use crate::{Error, ErrorKind, Result};
 
@@ -9,10 +10,11 @@ const MAX_QUOTED_CHARACTERS: usize = 300;
 /// A whole response.
 #[derive(Debug)]
 pub struct Response {
-    pub(super) request: String,
-    pub(super) status: u16,
-    pub(super) headers: Vec<(String, String)>,
-    pub(super) body: Vec<u8>,
+    request: String,
+    error_fields: Option<[&'static str; 2]>,
+    status: u16,
+    headers: Vec<(String, String)>,
+    body: Vec<u8>,
 }
 
 /// What a store says of a failure.
@@ -22,7 +24,21 @@ struct Complaint {
     message: Option<String>,
 }
 
+fn camel_case(code: &str) -> String {
+    let words = code.split(|it: char| !it.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let capitalise = |word: &str| {
+        let is_shouted = !word.contains(|it: char| it.is_ascii_lowercase());
+        word[..1].to_ascii_uppercase() + &if is_shouted { word[1..].to_ascii_lowercase() } else { word[1..].to_owned() }
+    };
+    let joined: String = words.map(capitalise).collect();
+    if joined.starts_with(|it: char| it.is_ascii_digit()) { format!("Code{joined}") } else { joined }
+}
+
 impl Response {
+    pub(crate) fn new(request: &Request, status: u16, headers: Vec<(String, String)>, body: Vec<u8>) -> Self {
+        Self { request: request.label(), error_fields: request.error_fields, status, headers, body }
+    }
+
     /// The status code.
     pub fn status(&self) -> u16 {
         self.status
@@ -94,7 +110,13 @@ impl Response {
 
     fn complaint(&self) -> Complaint {
         let mut complaint = Complaint::default();
-        if let Ok(json) = self.json() {
+        if let (Some([code, message]), Ok(json)) = (self.error_fields, self.json()) {
+            let field = |pointer| match json.pointer(pointer)? {
+                Value::Number(number) => Some(number.to_string()),
+                other => other.as_str().map(str::to_owned),
+            };
+            complaint = Complaint { code: field(code).as_deref().map(camel_case), message: field(message) };
+        } else if let Ok(json) = self.json() {
             let field = |names: [&str; 2]| names.iter().find_map(|name| json[name].as_str()).map(str::to_owned);
             complaint = Complaint { code: field(["Code", "code"]), message: field(["Message", "message"]) };
         } else if let Ok(xml) = self.xml() {
@@ -121,6 +143,11 @@ impl Response {
             | ("IllegalLocationConstraintException" | "InvalidLocationConstraint", _) => {
                 change("set the driver's config key \"region\" to the store's region")
             }
+            ("KeyBasedAuthenticationNotPermitted", _) => change("allow Shared Key access on the storage account"),
+            ("ContainerHasLegalHold" | "ContainerHasImmutabilityPolicy" | "ContainerProtectedFromDeletion", _)
+            | ("ContainerImmutabilityPolicyLocked" | "ContainerImmutableStorageWithVersioningEnabled", _) => {
+                change("lift the container's legal hold, or wait for its retention to end")
+            }
             ("InvalidAccessKeyId" | "InvalidClientTokenId" | "SignatureDoesNotMatch" | "AuthenticationFailed", _)
             | ("ExpiredToken" | "InvalidToken", _)
             | (_, 401) => change("check the admin credentials in the driver's Secret"),
@@ -142,7 +169,7 @@ mod tests {
 
     fn response(status: u16, body: &str) -> Response {
         let headers = vec![("Retry-After".into(), "7".into())];
-        Response { request: "PUT http://store/b".into(), status, headers, body: body.into() }
+        Response { request: "PUT http://store/b".into(), error_fields: None, status, headers, body: body.into() }
     }
 
     #[test]
@@ -161,6 +188,23 @@ mod tests {
             assert_eq!(response(status, body).is_unclear(), unclear, "{status} {body}");
             let error = response(status, body).success().unwrap_err();
             assert_eq!((error.reason.as_str(), error.kind), (reason, kind));
+        }
+    }
+
+    #[test]
+    fn a_nested_code_becomes_a_reason() {
+        for (code, reason) in [
+            (r#""user_not_found""#, "UserNotFound"),
+            (r#""USER-NOT-FOUND""#, "UserNotFound"),
+            (r#""NoSuchUser""#, "NoSuchUser"),
+            ("4012", "Code4012"),
+            (r#""é""#, "Http404"),
+            ("null", "Http404"),
+        ] {
+            let body = format!(r#"{{"errors": [{{"code": {code}, "text": "gone"}}]}}"#);
+            let nested = Response { error_fields: Some(["/errors/0/code", "/errors/0/text"]), ..response(404, &body) };
+            let error = nested.success().unwrap_err();
+            assert!(error.reason == reason && error.message.contains("(gone)"), "{error:?}");
         }
     }
 

@@ -51,12 +51,18 @@ impl Client {
     /// All of [`Driver::delete_bucket`](crate::Driver::delete_bucket).
     pub fn delete_bucket(&self, bucket: &Bucket, purge: bool) -> Result<Deletion> {
         let name = bucket.id_or_name();
-        let Some(tags) = self.tags(name)? else { return Ok(Deletion::Done) };
+        let Some(tags) = self.tags(name)? else {
+            // One read may lag behind a create, and the bucket would then be left with no record.
+            return if self.exists(name)? { Err(not_visible_yet(name)) } else { Ok(Deletion::Done) };
+        };
         let delete = || {
             bucket.check_title(mark(&tags), || self.is_empty(name))?;
             self.empty_then(bucket, name, purge, || self.send(self.request(Method::Delete, name)))
         };
-        Ok(delete().tolerate(&[NO_SUCH_BUCKET])?.unwrap_or(Deletion::Done))
+        match delete().tolerate(&[NO_SUCH_BUCKET])? {
+            None if self.exists(name)? => Err(not_visible_yet(name)),
+            deletion => Ok(deletion.unwrap_or(Deletion::Done)),
+        }
     }
 
     /// Purges the bucket `name` if asked, and calls `remove` once it is empty. The caller has checked its title.
@@ -98,11 +104,15 @@ impl Client {
         };
         let Some(reply) = reply else {
             // MinIO says "no tags" of a missing bucket too.
-            let location = self.send(self.request(Method::Get, bucket).query("location", ""));
-            return Ok(location.tolerate(ABSENT)?.map(|_| Tags::new()));
+            return Ok(self.exists(bucket)?.then(Tags::new));
         };
         let pair = |tag: &Element| Ok((tag.require("Key")?.to_owned(), tag.find("Value").unwrap_or_default().into()));
         reply.all("Tag").into_iter().map(pair).collect::<Result<_>>().map(Some)
+    }
+
+    fn exists(&self, bucket: &str) -> Result<bool> {
+        let location = self.send(self.request(Method::Get, bucket).query("location", ""));
+        Ok(location.tolerate(ABSENT)?.is_some())
     }
 
     fn set_tags(&self, bucket: &str, tags: &Tags) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Listing and removing what a bucket holds.
 
+use std::collections::HashSet;
+
 use percent_encoding::percent_decode_str;
 
 use super::Client;
@@ -21,7 +23,16 @@ struct Entry {
 impl Client {
     /// Whether the bucket holds no object, old version, delete marker or unfinished upload.
     pub fn is_empty(&self, bucket: &str) -> Result<bool> {
-        Ok(self.versions(bucket, 1)?.is_empty() && self.uploads(bucket, 1)?.is_empty())
+        if !self.versions(bucket, 1)?.is_empty() {
+            return Ok(false);
+        }
+        // Some releases of MinIO list every bucket's uploads, unless they are asked for one key's.
+        for upload in self.uploads(bucket, "", 1)? {
+            if !self.uploads(bucket, &upload.key, 1)?.is_empty() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Removes all of those, a page at a time, for up to half of the time that this call has left.
@@ -29,9 +40,12 @@ impl Client {
         let reserve = time::remaining() / 2;
         let has_time = || time::remaining() > reserve;
         let mut previous = (vec![], vec![]);
+        // An upload that is still listed afterwards is another bucket's, as in `is_empty`.
+        let mut aborted = HashSet::new();
         loop {
             // What was removed drops out of the listing, so the first page is always the next one.
-            let page = (self.versions(bucket, PAGE)?, self.uploads(bucket, PAGE)?);
+            let mut page = (self.versions(bucket, PAGE)?, self.uploads(bucket, "", PAGE)?);
+            page.1.retain(|upload| !aborted.contains(&upload.id));
             let (versions, uploads) = &page;
             // An upload that no URL can name is left to go with its bucket.
             let uploads: Vec<_> = uploads.iter().filter(|upload| fits_url(&upload.key)).collect();
@@ -44,9 +58,11 @@ impl Client {
             }
             let (batch, singles): (Vec<_>, Vec<_>) = versions.iter().partition(|entry| fits_xml(&entry.key));
             self.delete_batch(bucket, &batch)?;
-            let singles = singles.into_iter().map(|entry| self.removal(bucket, entry, "versionId"));
-            for request in singles.chain(uploads.into_iter().map(|entry| self.removal(bucket, entry, "uploadId"))) {
-                self.send(request).tolerate(&["NoSuchUpload", "NoSuchKey", "NoSuchVersion"])?;
+            let singles = singles.into_iter().map(|entry| (entry, "versionId"));
+            for (entry, id_parameter) in singles.chain(uploads.into_iter().map(|entry| (entry, "uploadId"))) {
+                let removed = self.send(self.removal(bucket, entry, id_parameter));
+                removed.tolerate(&["NoSuchUpload", "NoSuchKey", "NoSuchVersion"])?;
+                aborted.insert(entry.id.clone());
                 if !has_time() {
                     break;
                 }
@@ -74,8 +90,9 @@ impl Client {
         }
     }
 
-    fn uploads(&self, bucket: &str, limit: usize) -> Result<Vec<Entry>> {
+    fn uploads(&self, bucket: &str, prefix: &str, limit: usize) -> Result<Vec<Entry>> {
         let request = self.request(Method::Get, bucket).query("uploads", "").query("max-uploads", limit);
+        let request = if prefix.is_empty() { request } else { request.query("prefix", prefix) };
         let read = |request| self.read(request, "ListMultipartUploadsResult");
         // Some stores claim to have encoded these keys and have not, so ask only if XML cannot carry one.
         let page = match read(request.clone()).tolerate(&["UnexpectedReply"])? {

@@ -1,9 +1,11 @@
 //! The settings that the S3 API itself offers.
 
-use super::Client;
+use serde_json::Value;
+
+use super::{Client, rules};
 use crate::http::Method;
 use crate::xml::Element;
-use crate::{Result, Tolerate};
+use crate::{Error, Result, Tolerate};
 
 const EXPIRY_RULE: &str = "bucketwright-expiry";
 /// AWS keeps this beside the rules, and resets it unless it is sent again.
@@ -52,6 +54,28 @@ impl Client {
             None if ours.is_empty() => return Ok(()),
             None => {}
         }
+        self.set_lifecycle(bucket, rules, transition_size)
+    }
+
+    /// The value of the setting `bucket-lifecycle`: every rule but that of [`Self::set_expire_days`].
+    pub fn lifecycle_rules(&self, bucket: &str) -> Result<String> {
+        let (mut all, _) = self.lifecycle(bucket)?;
+        all.retain(|rule| !is_ours(rule));
+        all.sort_by(|first, second| first.find("ID").cmp(&second.find("ID")));
+        Ok(if all.is_empty() { String::new() } else { all.iter().map(rules::to_json).collect::<Value>().to_string() })
+    }
+
+    /// Replaces those rules.
+    pub fn set_lifecycle_rules(&self, bucket: &str, value: &str) -> Result<()> {
+        let wanted: Vec<Value> = serde_json::from_str(if value.is_empty() { "[]" } else { value })
+            .map_err(|_| Error::needs_change("InvalidSetting", "bucket-lifecycle must be a JSON list of rules"))?;
+        let (mut all, transition_size) = self.lifecycle(bucket)?;
+        all.retain(is_ours);
+        all.extend(wanted.iter().map(rules::to_xml));
+        self.set_lifecycle(bucket, all, transition_size)
+    }
+
+    fn set_lifecycle(&self, bucket: &str, rules: Vec<Element>, transition_size: Option<String>) -> Result<()> {
         if rules.is_empty() {
             return self.send(self.request(Method::Delete, bucket).query("lifecycle", "")).map(drop);
         }
@@ -62,13 +86,13 @@ impl Client {
 
     fn lifecycle(&self, bucket: &str) -> Result<(Vec<Element>, Option<String>)> {
         let request = self.request(Method::Get, bucket).query("lifecycle", "");
-        let reply = self.key.sign(request, &self.region, "s3").exchange()?;
+        let reply = self.exchange(request)?;
         // Garage says "no rules" with nothing but the status.
         if reply.status() == 404 && reply.body().is_empty() {
             return Ok((vec![], None));
         }
         match reply.success().tolerate(&["NoSuchLifecycleConfiguration"])? {
-            Some(reply) if !reply.body().is_empty() => {
+            Some(reply) if reply.status() != 204 => {
                 let rules = reply.xml()?.all("Rule").into_iter().cloned().collect();
                 Ok((rules, reply.header(TRANSITION_SIZE).map(str::to_owned)))
             }

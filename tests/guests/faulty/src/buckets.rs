@@ -70,6 +70,12 @@ impl Faulty {
         match self.fault.as_str() {
             "delete-needs-id" if bucket.id.is_none() => Ok(Deletion::Done),
             "delete-fails-twice" if !self.exists(bucket) => Err(bucket.not_found()),
+            "trusts-one-read"
+                if self.s3.send(self.s3.request(Method::Get, &bucket.name).query("location", "")).is_err() =>
+            {
+                Ok(Deletion::Done)
+            }
+            "purge-panics" if purge => panic!("the purge is not written yet"),
             "delete-ignores-errors" => self.s3.delete_bucket(bucket, purge).or(Ok(Deletion::Done)),
             "always-purges" => self.s3.delete_bucket(bucket, true),
             "purge-ignores-deadline" => {

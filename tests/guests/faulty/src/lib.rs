@@ -2,13 +2,17 @@
 
 mod accounts;
 mod buckets;
+mod listing;
 mod optional;
 #[path = "../../../../plugins/minio/src/sealed.rs"]
 mod sealed;
 
+use std::time::Duration;
+
 use bucketwright_sdk::http::{Method, Request};
 use bucketwright_sdk::{
-    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Input, Presence, Result, s3,
+    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Input, Presence, Result,
+    cache, s3, secret,
 };
 
 struct Faulty {
@@ -16,7 +20,7 @@ struct Faulty {
     fault: String,
 }
 
-bucketwright_sdk::export!(Faulty: Settings + Usage);
+bucketwright_sdk::export!(Faulty: Settings + Usage + Inspect + Inventory);
 
 const FEATURES: &str =
     "read-only write-only multi-bucket service-account configure-bucket max-bytes max-objects versioning expire-days";
@@ -41,7 +45,8 @@ impl Driver for Faulty {
     }
 
     fn new(context: &Context) -> Result<Self> {
-        Ok(Self { s3: s3::Client::from_context(context)?, fault: context.config("fault").unwrap_or_default() })
+        let (s3, fault) = (s3::Client::from_context(context)?, context.config("fault").unwrap_or_default());
+        Ok(Self { s3: if fault == "believes-empty-replies" { s3 } else { s3.with_request_id_check() }, fault })
     }
 
     fn check(&self) -> Result<()> {
@@ -49,6 +54,16 @@ impl Driver for Faulty {
             "check-asks-nothing" => Ok(()),
             "check-writes" => {
                 self.s3.send(self.admin(Method::Delete, "remove-canned-policy").query("name", "none")).map(drop)
+            }
+            "small-buffer" => match self.s3.send(self.s3.request(Method::Get, ""))?.body().len() {
+                ..65_536 => Ok(()),
+                size => panic!("{size} bytes do not fit the buffer"),
+            },
+            "signs-in-once" => {
+                let token = cache::get("token").unwrap_or_else(|| secret::sha256_hex(secret::random::<8>()));
+                cache::set("token", &token, Duration::from_secs(600));
+                self.s3.send(self.s3.request(Method::Get, "").query("session", &token))?;
+                Err(Error::needs_change("Refused", format!("the session {token} is refused")))
             }
             "check-ignores-errors" => self.s3.check().or(Ok(())),
             _ => self.s3.check(),

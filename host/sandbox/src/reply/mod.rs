@@ -2,6 +2,8 @@
 //!
 //! Text for people is cleaned. Data that is stored and handed back cannot be altered, so it is refused instead.
 
+mod store;
+
 use std::time::Duration;
 
 use bucketwright_driver::{
@@ -20,6 +22,8 @@ pub(crate) const MAX_MESSAGE: usize = 700;
 const MAX_REASON: usize = 64;
 const MAX_ID: usize = 2 * KIB;
 const MAX_PAIRS: usize = 16 * KIB;
+/// A bucket's policy and its lifecycle rules may both be long.
+const MAX_SETTINGS: usize = 512 * KIB;
 const MAX_LIST: usize = 128;
 const MAX_DELAY: Duration = Duration::from_secs(3600);
 
@@ -47,7 +51,8 @@ impl Reply for wit::Pairs {
     type Checked = Pairs;
 
     fn check(self, admin: &Secrets) -> Result<Pairs, Violation> {
-        pairs("settings", self, &[admin])
+        check_data("settings", self.iter().flat_map(|(key, value)| [key.as_str(), value]), MAX_SETTINGS, &[admin])?;
+        Ok(self.into_iter().collect())
     }
 }
 
@@ -173,13 +178,18 @@ pub(crate) fn error(error: wit::Error, redactor: Redactor<'_>) -> Error {
         wit::ErrorKind::NotFound => ErrorKind::NotFound,
         wit::ErrorKind::NotEmpty => ErrorKind::NotEmpty,
     };
-    // Kubernetes takes only a word that starts with a letter as a condition's reason.
-    let mut reason = Redactor { public_names: None, ..redactor }.clean(&error.reason, MAX_REASON);
+    let (reason, message) = (reason(&error.reason, redactor), redactor.clean(&error.message, MAX_MESSAGE));
+    Error { kind, reason, message, may_land: error.may_land }
+}
+
+/// Kubernetes takes only a word that starts with a letter as a condition's reason.
+fn reason(given: &str, redactor: Redactor<'_>) -> String {
+    let mut reason = Redactor { public_names: None, ..redactor }.clean(given, MAX_REASON);
     reason.retain(|character| character.is_ascii_alphanumeric());
     if !reason.starts_with(|character: char| character.is_ascii_alphabetic()) {
         reason.insert_str(0, "DriverError");
     }
-    Error { kind, reason, message: redactor.clean(&error.message, MAX_MESSAGE), may_land: error.may_land }
+    reason
 }
 
 /// `describe` is given no secret, so there is none to hide.

@@ -4,18 +4,14 @@ use wasip2::http::outgoing_handler;
 use wasip2::http::types::{self, ErrorCode, Fields, IncomingResponse, OutgoingBody, OutgoingRequest, Scheme};
 use wasip2::io::streams::StreamError;
 
-use super::{Method, Request, Response};
+use crate::http::{Method, Request, Response};
 use crate::{Error, Result};
 
 /// The most that `blocking-write-and-flush` takes.
 const WRITE_CHUNK: usize = 4096;
 const READ_CHUNK: u64 = 64 * 1024;
 
-pub(super) fn exchange(request: &Request) -> Result<Response> {
-    // URL parsers resolve these even when encoded, which would aim the request at something else.
-    if request.segments.split('/').any(|segment| matches!(segment, "." | "..")) {
-        return Err(Error::needs_change("InvalidPath", format!("{}: a name may not be . or ..", request.label())));
-    }
+pub(crate) fn exchange(request: &Request) -> Result<Response> {
     let (outgoing, body) = prepare(request).ok_or_else(|| {
         let message = format!("{}: a config value or secret holds a character that HTTP forbids", request.label());
         Error::needs_change("InvalidRequest", message)
@@ -28,12 +24,8 @@ pub(super) fn exchange(request: &Request) -> Result<Response> {
     let incoming = pending.get().and_then(Result::ok).unwrap_or(Err(ErrorCode::HttpResponseIncomplete));
     let incoming = incoming.map_err(failed)?;
     let headers = incoming.headers().entries();
-    Ok(Response {
-        request: request.label(),
-        status: incoming.status(),
-        headers: headers.into_iter().map(|(name, value)| (name, String::from_utf8_lossy(&value).into())).collect(),
-        body: read(&incoming).map_err(failed)?,
-    })
+    let headers = headers.into_iter().map(|(name, value)| (name, String::from_utf8_lossy(&value).into())).collect();
+    Ok(Response::new(request, incoming.status(), headers, read(&incoming).map_err(failed)?))
 }
 
 fn prepare(request: &Request) -> Option<(OutgoingRequest, OutgoingBody)> {
@@ -44,8 +36,6 @@ fn prepare(request: &Request) -> Option<(OutgoingRequest, OutgoingBody)> {
     if !request.body.is_empty() || matches!(request.method, Method::Put | Method::Post | Method::Patch) {
         headers.set("content-length", &[request.body.len().to_string().into_bytes()]).ok()?;
     }
-    let query = request.query_string();
-    let target = if query.is_empty() { request.path() } else { format!("{}?{query}", request.path()) };
     let method = match request.method {
         Method::Get => types::Method::Get,
         Method::Head => types::Method::Head,
@@ -58,7 +48,7 @@ fn prepare(request: &Request) -> Option<(OutgoingRequest, OutgoingBody)> {
     outgoing.set_method(&method).ok()?;
     outgoing.set_scheme(Some(if request.endpoint.is_https() { &Scheme::Https } else { &Scheme::Http })).ok()?;
     outgoing.set_authority(Some(request.endpoint.authority())).ok()?;
-    outgoing.set_path_with_query(Some(&target)).ok()?;
+    outgoing.set_path_with_query(Some(&request.target())).ok()?;
     let body = outgoing.body().ok()?;
     Some((outgoing, body))
 }
@@ -86,8 +76,7 @@ fn read(response: &IncomingResponse) -> Result<Vec<u8>, ErrorCode> {
 }
 
 fn explain(request: &Request, code: ErrorCode) -> Error {
-    let host = request.endpoint.authority();
-    let origin = format!("{}://{host}", if request.endpoint.is_https() { "https" } else { "http" });
+    let origin = request.endpoint.origin();
     let unreachable = |why| {
         Error::retry(
             "StoreUnreachable",

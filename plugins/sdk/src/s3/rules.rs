@@ -1,0 +1,95 @@
+//! Lifecycle rules, between the JSON of the setting `bucket-lifecycle` and S3's XML.
+
+use serde_json::{Map, Value, json};
+
+use crate::xml::Element;
+
+/// A rule's actions: the name in JSON, the name in XML, and whether a rule may have several.
+const ACTIONS: [(&str, &str, bool); 5] = [
+    ("Expiration", "Expiration", false),
+    ("Transitions", "Transition", true),
+    ("NoncurrentVersionTransitions", "NoncurrentVersionTransition", true),
+    ("NoncurrentVersionExpiration", "NoncurrentVersionExpiration", false),
+    ("AbortIncompleteMultipartUpload", "AbortIncompleteMultipartUpload", false),
+];
+const SIZES: [&str; 2] = ["ObjectSizeGreaterThan", "ObjectSizeLessThan"];
+const NUMBERS: [&str; 4] = ["Days", "NoncurrentDays", "NewerNoncurrentVersions", "DaysAfterInitiation"];
+
+fn leaf(name: &str, value: &Value) -> Element {
+    value.as_str().map_or_else(|| Element::leaf(name, value), |text| Element::leaf(name, text))
+}
+
+fn leaves(name: &str, fields: &Value) -> Element {
+    Element::new(name, fields.as_object().into_iter().flatten().map(|(name, value)| leaf(name, value)))
+}
+
+fn each(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+pub(super) fn to_xml(rule: &Value) -> Element {
+    let field = |name: &str| rule.get(name).map(|value| leaf(name, value));
+    let tags = rule.get("Tags").map(each).unwrap_or_default().iter().map(|tag| leaves("Tag", tag));
+    let conditions: Vec<_> =
+        field("Prefix").into_iter().chain(tags).chain(SIZES.into_iter().filter_map(field)).collect();
+    let filter = match conditions.len() {
+        0 => vec![Element::leaf("Prefix", "")],
+        1 => conditions,
+        _ => vec![Element::new("And", conditions)],
+    };
+    let actions = ACTIONS.into_iter().flat_map(|(key, name, _)| {
+        rule.get(key).map(each).unwrap_or_default().iter().map(move |action| leaves(name, action))
+    });
+    let head = field("ID").into_iter().chain([Element::new("Filter", filter)]).chain(field("Status"));
+    Element::new("Rule", head.chain(actions))
+}
+
+fn fields_of(action: &Element) -> Value {
+    let number = |name: &str| Some((name.to_owned(), json!(action.find(name)?.parse::<u64>().ok()?)));
+    let mut fields: Map<_, _> = NUMBERS.into_iter().filter_map(number).collect();
+    fields.extend(action.find("StorageClass").map(|class| ("StorageClass".to_owned(), json!(class))));
+    // Stores write the time of day, which is always midnight, in several ways.
+    let day = action.find("Date").and_then(|date| date.get(..10));
+    fields.extend(day.map(|day| ("Date".to_owned(), json!(format!("{day}T00:00:00Z")))));
+    if action.find("ExpiredObjectDeleteMarker") == Some("true") {
+        fields.insert("ExpiredObjectDeleteMarker".to_owned(), json!(true));
+    }
+    fields.into()
+}
+
+pub(super) fn to_json(rule: &Element) -> Value {
+    let text = |name: &str| Some((name.to_owned(), json!(rule.find(name).filter(|text| !text.is_empty())?)));
+    let mut fields: Map<_, _> = ["ID", "Status", "Prefix"].into_iter().filter_map(text).collect();
+    let size = |name: &str| Some((name.to_owned(), json!(rule.find(name)?.parse::<u64>().ok()?)));
+    fields.extend(SIZES.into_iter().filter_map(size));
+    let mut tags = rule.all("Tag");
+    tags.sort_by_key(|tag| tag.find("Key"));
+    let tag = |tag: &&Element| json!({"Key": tag.find("Key"), "Value": tag.find("Value").unwrap_or_default()});
+    fields.extend((!tags.is_empty()).then(|| ("Tags".to_owned(), tags.iter().map(tag).collect())));
+    for (key, name, is_list) in ACTIONS {
+        let mut actions = rule.all(name);
+        actions.sort_by_key(|action| action.find("StorageClass"));
+        let all = || actions.iter().copied().map(fields_of).collect();
+        fields.extend(actions.first().map(|first| (key.to_owned(), if is_list { all() } else { fields_of(first) })));
+    }
+    fields.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_comes_back_as_it_was() {
+        for rule in [
+            json!({"ID": "<all>", "Status": "Enabled", "Expiration": {"Date": "2030-01-02T00:00:00Z"}}),
+            json!({"ID": "b", "Status": "Disabled", "Prefix": "a&b/", "Expiration": {"ExpiredObjectDeleteMarker": true}}),
+            json!({
+                "ID": "c", "Status": "Enabled", "ObjectSizeLessThan": 9, "Tags": [{"Key": "k", "Value": ""}],
+                "Transitions": [{"Days": 0, "StorageClass": "COLD"}], "NoncurrentVersionExpiration": {"NoncurrentDays": 2},
+            }),
+        ] {
+            assert_eq!(to_json(&to_xml(&rule).to_string().parse().unwrap()), rule);
+        }
+    }
+}

@@ -3,11 +3,13 @@
 mod partition;
 mod principal;
 
+use std::time::Duration;
+
 use bucketwright_sdk::http::Method;
 use bucketwright_sdk::sigv4::Key;
 use bucketwright_sdk::{
     Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Identity, Input, Presence,
-    Result, Setting, Settings, Tolerate, feature, iam, pairs, policy, s3, time,
+    Result, Setting, Settings, Tolerate, cache, feature, iam, pairs, policy, s3, secret, time,
 };
 
 use partition::Partition;
@@ -21,6 +23,8 @@ const OUT_OF_REACH: [&str; 5] = [
     "AuthorizationHeaderMalformed",
     "IllegalLocationConstraintException",
 ];
+
+const SUCCESSES_AFTER_A_REFUSAL: u32 = 3;
 
 struct Aws {
     s3: s3::Client,
@@ -62,19 +66,52 @@ impl Aws {
         info
     }
 
-    /// IAM's changes take some seconds to reach S3.
+    /// S3 may deny a new bucket for a while, even after it has shown it.
+    fn confirm_absent(&self, bucket: &Bucket) -> Result<()> {
+        if self.owns(bucket.id_or_name())? {
+            let message = format!("S3 lists the bucket {:?}, and does not show it yet", bucket.name);
+            return Err(Error::retry("BucketNotVisibleYet", message));
+        }
+        Ok(())
+    }
+
+    /// The key that an earlier grant stopped waiting for, so that the wait does not begin again. Otherwise a new one.
+    fn key_for(&self, principal: &Principal, policy: &str) -> Result<Key> {
+        let waiting = cache::get(&waiting_key(&principal.name, policy));
+        if let Some((id, secret)) = waiting.as_deref().and_then(|key| key.split_once(' '))
+            && self.iam.key_ids(&principal.name)? == [id]
+        {
+            return Ok(Key::new(id, secret));
+        }
+        // This comes first, because it is also what refuses the admin's own user.
+        self.iam.delete_keys(&principal.name)?;
+        principal.set_policy(policy)?;
+        self.iam.create_key(&principal.name)
+    }
+
+    /// IAM's changes take some seconds to reach S3, and reach its servers one by one.
     fn wait_until_accepted(&self, key: &Key, account: &Account) -> Result<()> {
         let s3 = self.s3.with_key(key.clone());
         for permission in &account.permissions {
             let locate = || s3.send(s3.request(Method::Get, permission.bucket.id_or_name()).query("location", ""));
-            time::poll(|| locate().tolerate(&["InvalidAccessKeyId", "AccessDenied"]))?.ok_or_else(|| {
-                let message = "S3 does not accept the new key yet; if this lasts, raise the BucketDriver's \
-                    limits.timeout, or look for a permissions boundary or bucket policy that denies s3:GetBucketLocation";
+            let mut needed = 1;
+            let accepted = time::poll(|| {
+                let is_accepted = locate().tolerate(&["InvalidAccessKeyId", "AccessDenied"])?.is_some();
+                needed = if is_accepted { needed - 1 } else { SUCCESSES_AFTER_A_REFUSAL };
+                Ok((needed == 0).then_some(()))
+            });
+            accepted?.ok_or_else(|| {
+                let message = "S3 does not accept the new key yet; if this lasts, look for a permissions boundary or \
+                    bucket policy that denies s3:GetBucketLocation";
                 Error::retry("KeyNotAcceptedYet", message)
             })?;
         }
         Ok(())
     }
+}
+
+fn waiting_key(user: &str, policy: &str) -> String {
+    format!("key of {user} {}", secret::sha256_hex(policy))
 }
 
 fn another_accounts(bucket: &Bucket) -> Error {
@@ -90,7 +127,7 @@ impl Driver for Aws {
             .inputs([
                 Input::config("region", "The region of the buckets; us-east-1 by default.").locates_store(),
                 Input::config("endpoint", "The URL of the S3 API; the region's by default.").locates_store(),
-                Input::config("iamEndpoint", "The URL of the IAM API; by default the endpoint if set, else AWS's.")
+                Input::config("iamEndpoint", "The URL of the IAM API; AWS's, or the endpoint if that is not AWS's.")
                     .locates_store(),
                 Input::config("publicEndpoint", "The URL that applications are given; the endpoint by default."),
                 Input::config("permissionsBoundary", "The ARN of a policy that bounds each new user and role."),
@@ -119,14 +156,17 @@ impl Driver for Aws {
         let partition = Partition::of(&region);
         let (endpoint, public_endpoint) = (context.endpoint("endpoint")?, context.endpoint("publicEndpoint")?);
         let uses_aws_hosts = endpoint.is_none() && public_endpoint.is_none();
-        let iam_endpoint = context.endpoint("iamEndpoint")?.or_else(|| endpoint.clone());
+        // Other stores serve IAM beside S3, and none of AWS's own S3 endpoints does.
+        let beside_s3 = endpoint.clone().filter(|endpoint| !partition.has(&endpoint.to_string()));
+        let iam_endpoint = context.endpoint("iamEndpoint")?.or(beside_s3);
         let iam_endpoint = iam_endpoint.map_or_else(|| partition.iam_url.parse(), Ok)?;
         let endpoint = endpoint.map_or_else(|| format!("https://s3.{region}.{}", partition.domain).parse(), Ok)?;
         let key = Key::from_context(context)?;
         Ok(Self {
             s3: s3::Client::new(endpoint, &region, key.clone())
                 .with_public_endpoint(public_endpoint)
-                .with_location_constraint(),
+                .with_location_constraint()
+                .with_request_id_check(),
             iam: iam::Client::new(iam_endpoint, partition.iam_region, key),
             partition: partition.name,
             uses_aws_hosts,
@@ -152,7 +192,7 @@ impl Driver for Aws {
 
     fn get_bucket(&self, bucket: &Bucket) -> Result<Presence> {
         Ok(match self.unless_foreign(bucket, self.s3.get_bucket(bucket))? {
-            Some(Presence::Absent) => Presence::Absent,
+            Some(Presence::Absent) => self.confirm_absent(bucket).map(|()| Presence::Absent)?,
             Some(Presence::Ours(info)) => Presence::Ours(self.addressed(info)),
             Some(Presence::Unmarked(info)) => Presence::Unmarked(self.addressed(info)),
             Some(Presence::Foreign(info)) => Presence::Foreign(self.addressed(info)),
@@ -161,22 +201,28 @@ impl Driver for Aws {
     }
 
     fn delete_bucket(&self, bucket: &Bucket, purge: bool) -> Result<Deletion> {
+        if self.get_bucket(bucket)? == Presence::Absent {
+            return Ok(Deletion::Done);
+        }
         self.unless_foreign(bucket, self.s3.delete_bucket(bucket, purge))?.ok_or_else(|| another_accounts(bucket))
     }
 
     fn grant(&self, account: &Account) -> Result<Credentials> {
         let principal = Principal::of(&self.iam, account)?;
-        let policy = policy::document(policy::allow(self.partition, &account.permissions, policy::actions)).to_string();
+        let document =
+            |actions| policy::document(policy::allow(self.partition, &account.permissions, actions)).to_string();
+        // With many buckets, the rarer actions give way.
+        let policy = Some(document(policy::all_actions)).filter(|policy| principal.check_size(policy).is_ok());
+        let policy = policy.unwrap_or_else(|| document(policy::actions));
         principal.check_size(&policy)?;
         let boundary = self.permissions_boundary.as_deref();
         match &account.identity {
             Identity::Key => {
                 principal.ensure(boundary, None)?;
-                // This comes first, because it is also what refuses the admin's own user.
-                self.iam.delete_keys(&principal.name)?;
-                principal.set_policy(&policy)?;
-                let key = self.iam.create_key(&principal.name)?;
+                let (key, waiting) = (self.key_for(&principal, &policy)?, waiting_key(&principal.name, &policy));
+                cache::set(&waiting, &format!("{} {}", key.id(), key.secret()), Duration::from_secs(900));
                 self.wait_until_accepted(&key, account)?;
+                cache::remove(&waiting);
                 Ok(Credentials::s3_key(&principal.name, key.id(), key.secret()))
             }
             Identity::ServiceAccount(service_account) => {

@@ -21,4 +21,9 @@ impl Partition {
         };
         Self { name, domain, iam_url, iam_region }
     }
+
+    /// Whether the URL is one of this partition's own.
+    pub fn has(&self, url: &str) -> bool {
+        url.split('/').nth(2).is_some_and(|host| host.ends_with(&format!(".{}", self.domain)))
+    }
 }

@@ -2,7 +2,7 @@
 
 use bucketwright_sdk::http::Method;
 use bucketwright_sdk::xml::Element;
-use bucketwright_sdk::{Error, Mode, Result};
+use bucketwright_sdk::{Error, Mode, Result, Tolerate};
 
 use crate::service::{Call, Service};
 
@@ -14,7 +14,7 @@ const PUBLIC_ACCESS: &str = "x-ms-blob-public-access";
 
 fn rights(mode: Mode) -> &'static str {
     match mode {
-        Mode::ReadWrite => "racwdl",
+        Mode::ReadWrite => "racwdxlt",
         Mode::ReadOnly => "rl",
         Mode::WriteOnly => "cw",
     }
@@ -23,10 +23,18 @@ fn rights(mode: Mode) -> &'static str {
 /// Sets the policy `id`, or with no mode removes it.
 pub fn replace(service: &Service, container: &str, id: &str, mode: Option<Mode>) -> Result<()> {
     let query = &[("comp", "acl")];
-    let reply = service.send(Method::Get, Call { container, query, ..Call::default() })?;
-    let present = if reply.body().is_empty() { Element::default() } else { reply.xml()? };
-    let (own, mut kept): (Vec<_>, Vec<_>) =
-        present.all("SignedIdentifier").into_iter().cloned().partition(|policy| policy.find("Id") == Some(id));
+    let read = || -> Result<_> {
+        let reply = service.send(Method::Get, Call { container, query, ..Call::default() })?;
+        let present = if reply.body().is_empty() { Element::default() } else { reply.xml()? };
+        let (own, kept): (Vec<_>, Vec<_>) =
+            present.all("SignedIdentifier").into_iter().cloned().partition(|policy| policy.find("Id") == Some(id));
+        Ok((reply, own, kept))
+    };
+    let (mut reply, mut own, mut kept) = read()?;
+    // One read may lag behind the grant, and the token would then live on with no record.
+    if own.is_empty() && mode.is_none() {
+        (reply, own, kept) = read()?;
+    }
     // Writing the same again would restart the wait for it to take effect.
     if own.first().map(|policy| policy.find("Permission")) == mode.map(|mode| Some(rights(mode))) {
         return Ok(());
@@ -44,5 +52,10 @@ pub fn replace(service: &Service, container: &str, id: &str, mode: Option<Mode>)
     }
     let public_access = reply.header(PUBLIC_ACCESS).map(|level| (PUBLIC_ACCESS.to_owned(), level.to_owned()));
     let xml = format!(r#"<?xml version="1.0" encoding="utf-8"?>{}"#, Element::new("SignedIdentifiers", kept));
-    service.send(Method::Put, Call { container, query, headers: public_access.into_iter().collect(), xml }).map(drop)
+    let write = |headers| service.send(Method::Put, Call { container, query, headers, xml: xml.clone() });
+    // An account that has since forbidden anonymous access still shows the level, and refuses to have it set.
+    if write(public_access.into_iter().collect()).tolerate(&["PublicAccessNotPermitted"])?.is_none() {
+        write([].into())?;
+    }
+    Ok(())
 }

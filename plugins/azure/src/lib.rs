@@ -63,7 +63,7 @@ impl Azure {
         // A page may be empty and yet not the last.
         loop {
             let mut query =
-                vec![("comp", "list"), ("maxresults", "1"), ("include", "snapshots,uncommittedblobs,versions")];
+                vec![("comp", "list"), ("maxresults", "1"), ("include", "deleted,snapshots,uncommittedblobs,versions")];
             query.extend(Some(("marker", marker.as_str())).filter(|_| !marker.is_empty()));
             let page = self.service.send(Method::Get, Call { container, query: &query, ..Call::default() })?.xml()?;
             let blobs = page.child("Blobs").ok_or_else(|| Error::unexpected_reply("the listing has no <Blobs>"))?;
@@ -151,7 +151,8 @@ impl Driver for Azure {
 
     fn delete_bucket(&self, bucket: &Bucket, purge: bool) -> Result<Deletion> {
         let container = bucket.id_or_name();
-        if let Some(metadata) = self.metadata(container)? {
+        // One read may lag behind a create, and the container would then be left with no record.
+        if let Some(metadata) = self.metadata(container)?.map_or_else(|| self.metadata(container), |it| Ok(Some(it)))? {
             self.check_title(bucket, &metadata)?;
             // Azure deletes a container whatever it holds.
             if !purge && !self.is_empty(container)? {

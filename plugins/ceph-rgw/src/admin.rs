@@ -16,6 +16,15 @@ impl User {
         self.0["user_id"].as_str().unwrap_or_default()
     }
 
+    /// What owns the buckets that it makes: its RGW account, or else itself.
+    pub fn owner_id(&self) -> &str {
+        self.0["account_id"].as_str().filter(|id| !id.is_empty()).unwrap_or(self.uid())
+    }
+
+    pub fn is_root_of(&self, account: &str) -> bool {
+        self.owner_id() == account && self.0["type"] == "root"
+    }
+
     pub fn display_name(&self) -> &str {
         self.0["display_name"].as_str().unwrap_or_default()
     }
@@ -30,7 +39,7 @@ impl User {
     pub fn is_privileged(&self) -> bool {
         // Releases differ in how they write these flags.
         let is_set = |flag: &str| self.0[flag] == true || self.0[flag] == "true";
-        self.0["caps"].get(0).is_some() || is_set("admin") || is_set("system")
+        self.0["caps"].get(0).is_some() || is_set("admin") || is_set("system") || self.0["type"] == "root"
     }
 }
 
@@ -110,11 +119,22 @@ impl Admin<'_> {
         Ok(stats.tolerate(&[s3::NO_SUCH_BUCKET, "NoSuchKey"])?.map(Stats))
     }
 
-    /// Makes the driver's user the owner, and returns it. Objects, tags, policy and quota stay, and the ACL is reset.
-    pub fn take_over(&self, bucket: &str) -> Result<User> {
-        log::info(format_args!("making the driver's user the owner of the bucket {bucket}"));
-        let own = self.own_user()?;
-        self.send(Method::Put, "bucket", &[("bucket", bucket), ("uid", own.uid())]).map(|()| own)
+    /// Makes the user the owner. Objects, tags, policy and quota stay, and the ACL is reset.
+    pub fn link(&self, bucket: &str, user: &User) -> Result<()> {
+        log::info(format_args!("making {} the owner of the bucket {bucket}", user.uid()));
+        self.send(Method::Put, "bucket", &[("bucket", bucket), ("uid", user.uid())])
+    }
+
+    pub fn uids(&self) -> Result<Vec<String>> {
+        let (mut uids, mut marker) = (Vec::new(), String::new());
+        loop {
+            let page = self.get("user", &[("list", ""), ("max-entries", "1000"), ("marker", &marker)])?;
+            uids.extend(page["keys"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned));
+            match page["marker"].as_str().filter(|_| page["truncated"] == true) {
+                Some(next) => marker = next.to_owned(),
+                None => return Ok(uids),
+            }
+        }
     }
 
     pub fn set_quota(&self, bucket: &str, owner: &str, bytes: Option<u64>, objects: Option<u64>) -> Result<()> {

@@ -5,13 +5,12 @@
 
 mod admin;
 mod bucket_policy;
+mod owner;
 
-use bucketwright_sdk::http::Method;
 use bucketwright_sdk::s3::NO_SUCH_BUCKET;
-use bucketwright_sdk::xml::Element;
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, ErrorKind, Mode,
-    Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, s3,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Mode, Pairs,
+    Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, pairs, s3,
 };
 
 use admin::{Admin, Stats, User};
@@ -42,54 +41,6 @@ impl Rgw {
         self.admin().stats(bucket.id_or_name())?.ok_or_else(|| bucket.not_found())
     }
 
-    /// Admin capabilities count for nothing in the S3 API, so on another user's bucket this borrows that user's key.
-    fn as_owner<T>(&self, bucket: &Bucket, work: impl Fn(&s3::Client) -> Result<T>) -> Result<T> {
-        let denial = match work(&self.s3) {
-            Err(error) if error.reason == ACCESS_DENIED => error,
-            outcome => return outcome,
-        };
-        let name = bucket.id_or_name();
-        let Some(stats) = self.admin().stats(name)? else { return Err(denial) };
-        let Some(key) = self.admin().user(stats.owner())?.and_then(|owner| owner.keys().pop()) else {
-            let message = format!("the owner of the bucket {name:?} has no S3 key; give {:?} one", stats.owner());
-            return Err(Error::new(ErrorKind::Conflict, "OwnerHasNoKey", message));
-        };
-        let owner = self.s3.with_key(key);
-        match work(&owner) {
-            Err(error)
-                if error.reason == ACCESS_DENIED && owner.is_empty(name).tolerate(&[ACCESS_DENIED])?.is_none() =>
-            {
-                Err(Error { reason: OWNER_LOCKED_OUT.to_owned(), ..bucket.conflict("shuts out even its owner") })
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Rook retains a bucket by denying its owner everything. That owner loses nothing when an adoption replaces it.
-    fn change_as_owner<T>(&self, bucket: &Bucket, work: impl Fn(&s3::Client) -> Result<T>) -> Result<T> {
-        match self.as_owner(bucket, &work) {
-            Err(error) if error.reason == OWNER_LOCKED_OUT && bucket.title == Title::Adopted => {
-                self.admin().take_over(bucket.id_or_name())?;
-                work(&self.s3)
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Takes a bucket over, and puts back what its ACL gave to others, such as public reading.
-    fn inherit(&self, bucket: &str, old: &User) -> Result<()> {
-        let request = |method| self.s3.request(method, bucket).query("acl", "");
-        let read = |key| self.s3.with_key(key).send(request(Method::Get)).tolerate(&[ACCESS_DENIED, "UserSuspended"]);
-        let acl = old.keys().pop().map(read).transpose()?.flatten();
-        let new = self.admin().take_over(bucket)?;
-        if let Some(acl) = acl {
-            let [old, new] = [old, &new].map(|user| Element::leaf("ID", user.uid()).to_string());
-            let acl = String::from_utf8_lossy(acl.body()).replace(&old, &new);
-            self.s3.send(request(Method::Put).header("content-type", "application/xml").body(acl))?;
-        }
-        Ok(())
-    }
-
     /// The account's user, unless it is missing or one that the driver must not touch.
     fn user(&self, account: &Account) -> Result<Option<User>> {
         let Some(user) = self.admin().user(account.id_or_name())? else { return Ok(None) };
@@ -102,7 +53,8 @@ impl Rgw {
     /// A user that owns a bucket cannot be removed, so an adopted account hands its bucket over first.
     fn remove_user(&self, account: &Account, user: &User) -> Result<()> {
         let uid = account.id_or_name();
-        let owned = self.admin().buckets_of(uid)?;
+        // What a member of an RGW account makes is the account's.
+        let owned = if user.owner_id() == uid { self.admin().buckets_of(uid)? } else { vec![] };
         let is_named = |name: &&String| account.permissions.iter().any(|granted| granted.bucket.id_or_name() == *name);
         // Where the host does not know an adopted account's bucket, a single one can only be that.
         let is_only_bucket = account.permissions.is_empty() && owned.len() == 1;
@@ -110,7 +62,7 @@ impl Rgw {
             let why = format!("also owns the bucket {other:?} (`radosgw-admin bucket link` gives it to another user)");
             return Err(account.protected(&why));
         }
-        owned.iter().try_for_each(|bucket| self.inherit(bucket, user))?;
+        owned.iter().try_for_each(|bucket| self.hand_over(bucket, user, &self.admin().own_user()?))?;
         self.admin().remove_user(uid)
     }
 }
@@ -144,11 +96,14 @@ impl Driver for Rgw {
             feature::MAX_OBJECTS,
             feature::VERSIONING,
             feature::EXPIRE_DAYS,
+            feature::BUCKET_POLICY,
+            feature::BUCKET_LIFECYCLE,
+            feature::BUCKET_OWNER,
         ])
     }
 
     fn new(context: &Context) -> Result<Self> {
-        Ok(Self { s3: s3::Client::from_context(context)? })
+        Ok(Self { s3: s3::Client::from_context(context)?.with_request_id_check() })
     }
 
     fn check(&self) -> Result<()> {
@@ -199,8 +154,8 @@ impl Driver for Rgw {
             return Err(account.protected("already exists"));
         }
         for permission in &account.permissions {
-            let (bucket, statements) = (&permission.bucket, bucket_policy::statements(uid, permission));
-            self.change_as_owner(bucket, |owner| bucket_policy::replace(owner, bucket.id_or_name(), uid, &statements))?;
+            let bucket = &permission.bucket;
+            self.change_as_owner(bucket, |owner| bucket_policy::allow(owner, uid, permission))?;
             if bucket.title == Title::Adopted && permission.mode != Mode::ReadOnly {
                 let stats = self.stats(bucket)?;
                 self.as_owner(bucket, |owner| {
@@ -214,13 +169,14 @@ impl Driver for Rgw {
 
     fn revoke(&self, account: &Account) -> Result<()> {
         let uid = account.id_or_name();
-        match self.user(account)? {
+        // One read may lag behind the grant, and the key would then live on with no record.
+        match self.user(account)?.map_or_else(|| self.user(account), |user| Ok(Some(user)))? {
             Some(user) if is_someone_elses(&user, account) => return Ok(()),
             Some(user) => self.remove_user(account, &user)?,
             None => {}
         }
         for bucket in account.permissions.iter().map(|permission| &permission.bucket).filter(|it| !is_reserved(it)) {
-            self.as_owner(bucket, |owner| bucket_policy::replace(owner, bucket.id_or_name(), uid, &[]))
+            self.as_owner(bucket, |owner| bucket_policy::remove(owner, bucket.id_or_name(), uid))
                 .tolerate(&[NO_SUCH_BUCKET, OWNER_LOCKED_OUT])?;
         }
         Ok(())
@@ -242,13 +198,43 @@ impl Settings for Rgw {
 
     fn write_setting(&self, bucket: &Bucket, setting: Setting) -> Result<()> {
         let (name, stats) = (bucket.id_or_name(), self.stats(bucket)?);
-        let set_quota = |bytes, objects| self.admin().set_quota(name, stats.owner(), bytes, objects);
+        let set_quota = |bytes, objects| match owner::is_rgw_account(stats.owner()) {
+            // The call wants a user, and any will do.
+            true => self.admin().set_quota(name, self.admin().own_user()?.uid(), bytes, objects),
+            false => self.admin().set_quota(name, stats.owner(), bytes, objects),
+        };
         match setting {
             Setting::MaxBytes(bytes) => set_quota(bytes, stats.quota("max_objects")),
             Setting::MaxObjects(objects) => set_quota(stats.quota("max_size"), objects),
             Setting::Versioning(on) => self.change_as_owner(bucket, |owner| owner.set_versioning(name, on)),
             Setting::ExpireDays(days) => self.change_as_owner(bucket, |owner| owner.set_expire_days(name, days)),
             other => Err(other.unsupported()),
+        }
+    }
+
+    fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        let name = bucket.id_or_name();
+        let read = |owner: &_| Ok((bucket_policy::users_statements(owner, name)?, owner.lifecycle_rules(name)?));
+        let (policy, rules) = self.as_owner(bucket, read)?;
+        let owner = self.named_owner(self.stats(bucket)?.owner())?;
+        Ok(pairs([
+            (feature::BUCKET_POLICY, &*policy),
+            (feature::BUCKET_LIFECYCLE, &rules),
+            (feature::BUCKET_OWNER, &owner),
+        ]))
+    }
+
+    fn write_text_setting(&self, bucket: &Bucket, key: &str, value: &str) -> Result<()> {
+        let (name, stats) = (bucket.id_or_name(), self.stats(bucket)?);
+        match key {
+            feature::BUCKET_OWNER => self.set_owner(bucket, stats.owner(), value),
+            feature::BUCKET_LIFECYCLE => self.change_as_owner(bucket, |owner| owner.set_lifecycle_rules(name, value)),
+            feature::BUCKET_POLICY => {
+                let own = self.admin().own_user()?;
+                let keepers = [stats.owner(), own.uid()];
+                self.change_as_owner(bucket, |owner| bucket_policy::set_users_statements(owner, name, &keepers, value))
+            }
+            _ => Err(Error::needs_change("UnsupportedSetting", format!("{key} is no setting"))),
         }
     }
 }

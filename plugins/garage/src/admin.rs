@@ -47,7 +47,7 @@ pub fn text<'a>(object: &'a Value, field: &str) -> Result<&'a str> {
 impl Admin {
     fn request(&self, method: Method, call: &str, query: &[(&str, &str)]) -> Request {
         let request = Request::new(method, &self.endpoint).segments(["v2", call]).queries(query);
-        request.header("authorization", format!("Bearer {}", self.token))
+        request.bearer(&self.token)
     }
 
     pub fn get(&self, call: &str, query: &[(&str, &str)]) -> Result<Value> {
@@ -58,7 +58,7 @@ impl Admin {
         self.request(Method::Post, call, &[]).json(body).send()?.json()
     }
 
-    /// A call on the bucket or key `id`.
+    /// A call on the bucket or key `id`. Its reply may be empty, which a gateway's is too, so look at the result.
     pub fn post_to(&self, call: &str, id: &str, body: &Value) -> Result<()> {
         self.request(Method::Post, call, &[("id", id)]).json(body).send().map(drop)
     }

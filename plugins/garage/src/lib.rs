@@ -47,6 +47,12 @@ fn account_key_id(account: &Account) -> Result<String> {
     Ok(id)
 }
 
+/// Garage's replies carry nothing that tells an empty success from a gateway's.
+fn confirm(took_effect: bool, change: &str) -> Result<()> {
+    let message = format!("the store agreed to {change}, and does not show that yet");
+    if took_effect { Ok(()) } else { Err(Error { may_land: true, ..Error::retry("ChangeNotVisibleYet", message) }) }
+}
+
 impl Garage {
     fn find(&self, bucket: &Bucket) -> Result<Option<Stored>> {
         // Another provisioner may have recorded the name as the id.
@@ -171,11 +177,17 @@ impl Driver for Garage {
     }
 
     fn delete_bucket(&self, bucket: &Bucket, purge: bool) -> Result<Deletion> {
-        let Some(stored) = self.find(bucket)? else { return Ok(Deletion::Done) };
+        // One read may lag behind a create, and the bucket would then be left with no record.
+        let found = self.find(bucket)?.map_or_else(|| self.find(bucket), |stored| Ok(Some(stored)))?;
+        let Some(stored) = found else { return Ok(Deletion::Done) };
         self.check_title(bucket, &stored)?;
         // Checking an unmarked bucket's title may have changed the rights.
         let stored = if stored.mark(bucket).is_some() { stored } else { self.require(bucket)? };
-        let remove = || self.admin.post_to("DeleteBucket", &stored.id, &json!({})).tolerate(&[NO_SUCH_BUCKET]);
+        let remove = || {
+            self.admin.post_to("DeleteBucket", &stored.id, &json!({})).tolerate(&[NO_SUCH_BUCKET])?;
+            let left = self.admin.get("GetBucketInfo", &[("id", &stored.id)]).tolerate(&[NO_SUCH_BUCKET])?;
+            confirm(left.is_none(), "delete the bucket")
+        };
         self.own_s3(&stored)?.empty_then(bucket, &stored.name, purge, remove)
     }
 
@@ -203,7 +215,9 @@ impl Driver for Garage {
     }
 
     fn revoke(&self, account: &Account) -> Result<()> {
-        self.admin.post_to("DeleteKey", &account_key_id(account)?, &json!({})).tolerate(&[NO_SUCH_KEY]).map(drop)
+        let id = account_key_id(account)?;
+        self.admin.post_to("DeleteKey", &id, &json!({})).tolerate(&[NO_SUCH_KEY])?;
+        confirm(self.admin.get("GetKeyInfo", &[("id", &id)]).tolerate(&[NO_SUCH_KEY])?.is_none(), "delete the key")
     }
 }
 
@@ -227,7 +241,8 @@ impl Settings for Garage {
             Setting::MaxObjects(objects) => self.set_quotas(&stored, stored.quota("maxSize"), objects),
             Setting::ExpireDays(days) => self.own_s3(&stored)?.set_expire_days(&stored.name, days),
             other => Err(other.unsupported()),
-        }
+        }?;
+        confirm(self.read_settings(bucket)?.contains(&setting), "change a setting")
     }
 }
 

@@ -6,20 +6,27 @@ mod sealed;
 
 use bucketwright_sdk::http::{Method, Request};
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Permission,
-    Presence, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect,
+    Permission, Presence, Report, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
 };
 
+const OLDEST_SAFE_RELEASE: &str = "2025-04-03";
 const NO_SUCH_USER: &str = "XMinioAdminNoSuchUser";
 
 struct Minio {
     s3: s3::Client,
 }
 
-bucketwright_sdk::export!(Minio: Settings + Usage);
+bucketwright_sdk::export!(Minio: Settings + Usage + Inspect);
 
 fn policy_name(user: &str) -> String {
     format!("bucketwright-{user}")
+}
+
+/// MinIO counts a version's tags as the object's, and keeps only its attributes apart.
+fn all_actions(permission: &Permission) -> Vec<&'static str> {
+    let further = policy::all_actions(permission).into_iter().filter(|action| action.ends_with("Attributes"));
+    actions(permission).into_iter().chain(further).collect()
 }
 
 /// MinIO spells two actions its own way, and refuses a policy with one that it does not know.
@@ -32,9 +39,14 @@ fn actions(permission: &Permission) -> Vec<&'static str> {
     policy::actions(permission).into_iter().map(respell).collect()
 }
 
-/// Releases before August 2024 know neither spelling.
+/// Releases before August 2024 know neither spelling, and may not know attributes.
 fn actions_without_cors(permission: &Permission) -> Vec<&'static str> {
     policy::actions(permission).into_iter().filter(|action| !action.ends_with("CORS")).collect()
+}
+
+/// MinIO serves its own APIs under that path.
+fn is_reserved(bucket: &Bucket) -> bool {
+    bucket.id_or_name() == "minio"
 }
 
 fn has_no_users() -> Error {
@@ -86,7 +98,7 @@ impl Driver for Minio {
     }
 
     fn new(context: &Context) -> Result<Self> {
-        Ok(Self { s3: s3::Client::from_context(context)? })
+        Ok(Self { s3: s3::Client::from_context(context)?.with_request_id_check() })
     }
 
     fn check(&self) -> Result<()> {
@@ -97,15 +109,19 @@ impl Driver for Minio {
     }
 
     fn create_bucket(&self, bucket: &Bucket) -> Result<BucketInfo> {
+        if is_reserved(bucket) {
+            let message = format!("MinIO keeps the name {:?} for itself; choose another", bucket.name);
+            return Err(Error::needs_change("InvalidBucketName", message));
+        }
         self.s3.create_bucket(bucket)
     }
 
     fn get_bucket(&self, bucket: &Bucket) -> Result<Presence> {
-        self.s3.get_bucket(bucket)
+        if is_reserved(bucket) { Ok(Presence::Absent) } else { self.s3.get_bucket(bucket) }
     }
 
     fn delete_bucket(&self, bucket: &Bucket, purge: bool) -> Result<Deletion> {
-        self.s3.delete_bucket(bucket, purge)
+        if is_reserved(bucket) { Ok(Deletion::Done) } else { self.s3.delete_bucket(bucket, purge) }
     }
 
     fn grant(&self, account: &Account) -> Result<Credentials> {
@@ -123,7 +139,7 @@ impl Driver for Minio {
             let request = self.admin(Method::Put, "add-canned-policy").query("name", &name);
             self.s3.send(request.json(&policy::document(statements)))
         };
-        match add_policy(actions) {
+        match add_policy(all_actions) {
             Err(error) if error.message.contains("unsupported action") => add_policy(actions_without_cors)?,
             added => added?,
         };
@@ -192,5 +208,26 @@ impl Usage for Minio {
         let report = self.s3.send(self.admin(Method::Get, "datausageinfo"))?.json()?;
         let count = |field: &str| report["bucketsUsageInfo"][bucket.id_or_name()][field].as_u64().unwrap_or(0);
         Ok(Amounts { bytes: count("size"), objects: count("objectsCount") })
+    }
+}
+
+impl Inspect for Minio {
+    fn inspect(&self) -> Result<Report> {
+        // The right to ask is optional.
+        let Some(reply) = self.s3.send(self.admin(Method::Get, "info")).tolerate(&["AccessDenied"])? else {
+            return Ok(Report::new(None));
+        };
+        let info = reply.json()?;
+        let versions = info["servers"].as_array().into_iter().flatten().filter_map(|server| server["version"].as_str());
+        // A release is named for its date. One that was built by hand is not.
+        let oldest = versions.filter(|version| version.starts_with("20")).min();
+        let mut report = Report::new(oldest);
+        report.facts.extend(info["deploymentID"].as_str().map(|id| ("id".to_owned(), id.to_owned())));
+        let Some(version) = oldest.filter(|version| *version < OLDEST_SAFE_RELEASE) else { return Ok(report) };
+        let message = format!(
+            "MinIO {version} takes some uploads with any secret, so whoever knows a key's id can write to its bucket; \
+             upgrade to {OLDEST_SAFE_RELEASE} or later"
+        );
+        Ok(report.warning("TenantsNotIsolated", message))
     }
 }

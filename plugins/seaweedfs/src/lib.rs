@@ -3,10 +3,11 @@
 //! An inline policy is reduced to coarse rights, under which a writer may also change the bucket. And a user with no
 //! policy may do everything, so a key exists only while its policy is attached.
 
+use bucketwright_sdk::http::Method;
 use bucketwright_sdk::iam::{ENTITY_ALREADY_EXISTS, NO_SUCH_ENTITY};
 use bucketwright_sdk::{
-    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Mode, Permission, Presence,
-    Result, Setting, Settings, Tolerate, feature, iam, policy, s3,
+    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Inspect, Mode, Permission,
+    Presence, Report, Result, Setting, Settings, Tolerate, feature, iam, policy, s3,
 };
 
 /// AWS counts these under `s3:PutObject`.
@@ -27,12 +28,15 @@ enum Standing {
     SomeoneElses,
 }
 
-bucketwright_sdk::export!(Seaweed: Settings);
+bucketwright_sdk::export!(Seaweed: Settings + Inspect);
 
 fn actions(permission: &Permission) -> Vec<&'static str> {
-    let mut actions = policy::actions(permission);
+    let mut actions = policy::all_actions(permission);
     if permission.mode != Mode::ReadOnly {
         actions.extend(MULTIPART_ACTIONS);
+    }
+    if permission.may_configure() {
+        actions.push("s3:DeleteBucketCors");
     }
     actions
 }
@@ -80,7 +84,7 @@ impl Driver for Seaweed {
     }
 
     fn new(context: &Context) -> Result<Self> {
-        let s3 = s3::Client::from_context(context)?;
+        let s3 = s3::Client::from_context(context)?.with_request_id_check();
         Ok(Self { iam: iam::Client::new(s3.endpoint().clone(), s3.region(), s3.key().clone()), s3 })
     }
 
@@ -142,5 +146,22 @@ impl Settings for Seaweed {
             Setting::Versioning(on) => self.s3.set_versioning(bucket.id_or_name(), on),
             other => Err(other.unsupported()),
         }
+    }
+}
+
+impl Inspect for Seaweed {
+    fn inspect(&self) -> Result<Report> {
+        // The header reads like `SeaweedFS 30GB 4.18`. A proxy may have replaced it.
+        let reply = self.s3.send(self.s3.request(Method::Get, "").query("max-buckets", 1))?;
+        let server = reply.header("server").filter(|server| server.starts_with("SeaweedFS"));
+        let version = server.and_then(|server| server.split(' ').find(|word| word.contains('.')));
+        let number = |(major, minor): (&str, &str)| Some((major.parse::<u32>().ok()?, minor.parse::<u32>().ok()?));
+        let risk = match version.and_then(|version| version.split_once('.')).and_then(number) {
+            Some(number) if number < (4, 27) => "lets any key that writes copy objects out of every other bucket",
+            Some(number) if number < (4, 41) => "has known faults in how it applies policies",
+            _ => return Ok(Report::new(version)),
+        };
+        let message = format!("SeaweedFS {} {risk}; upgrade to 4.41 or later", version.unwrap_or_default());
+        Ok(Report::new(version).warning("TenantsNotIsolated", message))
     }
 }

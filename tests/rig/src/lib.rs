@@ -44,7 +44,7 @@ pub use poll::{eventually, eventually_within};
 pub use port::Port;
 pub use process::{Process, command, run, scratch};
 pub use proxy::{Answer, Call, Proxy};
-pub use registry::PrivateRegistry;
+pub use registry::{PrivateRegistry, plain_registry};
 pub use rustix::process::Signal;
 pub use s3::S3;
 pub use stores::{Minio, Store};

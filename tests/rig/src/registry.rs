@@ -69,3 +69,12 @@ impl PrivateRegistry {
             .to_string()
     }
 }
+
+/// A registry without TLS or passwords.
+pub async fn plain_registry() -> Result<(Process, Port)> {
+    let port = Port::reserve()?;
+    let process = Process::spawn(command("crane")?.args(["registry", "serve", "--address", &port.address()]))?;
+    let url = format!("http://{}/v2/", port.address());
+    process.wait_until(|| crate::fetch(&url)).await?;
+    Ok((process, port))
+}

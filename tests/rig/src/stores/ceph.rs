@@ -1,22 +1,69 @@
 //! A Ceph cluster of one monitor, one OSD that keeps its data in memory, and the object gateway.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::Store;
-use crate::{Port, Process, S3, command, run, scratch};
+use crate::{Port, Process, S3, command, has_system_tool, paths::tools_dir, run, scratch, skip};
+
+#[derive(Clone, Copy)]
+pub(super) enum Release {
+    /// Ceph 20, which `cargo xtask tools` unpacks.
+    Current,
+    /// The one that the system has installed.
+    System,
+}
+
+struct Site {
+    folder: TempDir,
+    /// `None` for the system's programs.
+    unpacked: Option<PathBuf>,
+}
+
+impl Site {
+    fn command(&self, program: &str, args: &[&str]) -> Result<Command> {
+        // The `ceph` script is always the system's.
+        let unpacked = self.unpacked.as_ref().map(|tools| tools.join("programs").join(program));
+        let mut command = command(unpacked.filter(|program| program.exists()).unwrap_or_else(|| program.into()))?;
+        command.current_dir(&self.folder).env("CEPH_CONF", self.folder.path().join("ceph.conf")).args(args);
+        Ok(command)
+    }
+}
+
+/// Fields are dropped in order, so the servers end before their folder goes.
+struct Ceph {
+    _servers: [Process; 3],
+    site: Site,
+    _ports: [Port; PORTS],
+}
+
+impl Store {
+    /// Runs `radosgw-admin`, and returns what it prints.
+    pub async fn radosgw_admin(&self, args: &[&str]) -> Result<String> {
+        let ceph: &Ceph = self.servers.downcast_ref().context("this store is not Ceph")?;
+        run(&mut ceph.site.command("radosgw-admin", args)?).await
+    }
+}
 
 /// Two for the monitor and the gateway, and the rest for the OSD to choose from.
 const PORTS: usize = 12;
 const OSD_ID: &str = "6f0a3c1e-0000-4000-8000-000000000000";
 
-fn config(root: &Path, fsid: &str, ports: &[Port; PORTS]) -> String {
+fn config(root: &Path, unpacked: Option<&Path>, fsid: &str, ports: &[Port; PORTS]) -> String {
     let [monitor, gateway, first, .., last] = ports;
     let root = root.display();
+    let folders = [("erasure_code_dir", "lib/erasure-code"), ("plugin_dir", "lib"), ("osd_class_dir", "classes")];
+    let place = |(key, name)| Some(format!("{key} = {}\n", unpacked?.join(name).display()));
+    let plugins: String = folders.into_iter().filter_map(place).collect();
     let settings = format!(
         "[global]
+        {plugins}
         fsid = {fsid}
         mon_host = v2:127.0.0.1:{monitor}
         ms_bind_msgr1 = false
@@ -54,18 +101,22 @@ fn config(root: &Path, fsid: &str, ports: &[Port; PORTS]) -> String {
     settings.lines().map(|line| format!("{}\n", line.trim())).collect()
 }
 
-pub(super) async fn start() -> Result<Store> {
-    let (folder, ports) = (scratch()?, Port::reserve_consecutive::<PORTS>()?);
-    let root = folder.path();
+/// `None` if the calling test is skipped.
+pub(super) async fn start(release: Release) -> Result<Option<Store>> {
+    let unpacked = matches!(release, Release::Current).then_some(tools_dir()?.join("ceph"));
+    if !has_system_tool("radosgw")? {
+        return Ok(None);
+    }
+    if unpacked.as_ref().is_some_and(|tools| !tools.join("programs").exists()) {
+        return skip("Ceph 20 is unpacked only on Debian").map(|()| None);
+    }
+    let (site, ports) = (Site { folder: scratch()?, unpacked }, Port::reserve_consecutive::<PORTS>()?);
+    let root = site.folder.path();
     let fsid = format!("{:08x}-0000-4000-8000-000000000000", fastrand::u32(..));
-    fs::write(root.join("ceph.conf"), config(root, &fsid, &ports))?;
+    fs::write(root.join("ceph.conf"), config(root, site.unpacked.as_deref(), &fsid, &ports))?;
     fs::write(root.join("keyring"), "")?;
     fs::create_dir(root.join("osd"))?;
-    let ceph = |program: &str, args: &[&str]| -> Result<Command> {
-        let mut command = command(program)?;
-        command.current_dir(root).env("CEPH_CONF", root.join("ceph.conf")).args(args);
-        Ok(command)
-    };
+    let ceph = |program: &str, args: &[&str]| site.command(program, args);
 
     let address = format!("[v2:{}]", ports[0].address());
     run(&mut ceph("monmaptool", &["--create", "--fsid", &fsid, "--addv", "a", &address, "monmap"])?).await?;
@@ -87,5 +138,5 @@ pub(super) async fn start() -> Result<Store> {
     osd.wait_until(|| async { run(&mut ceph("radosgw-admin", create_admin.as_flattened())?).await }).await?;
     let gateway = Process::spawn(&mut ceph("radosgw", &["-f", "-n", "client.rgw"])?)?;
     gateway.wait_until(|| admin.buckets()).await?;
-    Ok(Store::s3("ceph-rgw", &admin, (gateway, osd, monitor, folder, ports)))
+    Ok(Some(Store::s3("ceph-rgw", &admin, Ceph { _servers: [gateway, osd, monitor], site, _ports: ports })))
 }

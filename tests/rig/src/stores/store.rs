@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{azurite, ceph, garage, moto, seaweedfs};
-use crate::{Minio, S3, has_system_tool};
+use crate::{Minio, S3};
 
 /// A running store with the settings of its driver. Clones share the servers, which end with the last of them.
 #[derive(Clone)]
@@ -27,13 +27,14 @@ impl From<Minio> for Store {
 
 impl Store {
     /// Starts the store of `minio`, `ceph-rgw`, `garage`, `seaweedfs`, `aws` or `azure`.
+    /// `older-ceph` is the release that the system has.
     ///
     /// `None` if Ceph isn't installed. The calling test is then [skipped](crate::skip) and should return.
     pub async fn start(driver: &str) -> Result<Option<Self>> {
         Ok(Some(match driver {
             "minio" => Minio::start().await?.into(),
-            "ceph-rgw" if !has_system_tool("radosgw")? => return Ok(None),
-            "ceph-rgw" => ceph::start().await?,
+            "ceph-rgw" => return ceph::start(ceph::Release::Current).await,
+            "older-ceph" => return ceph::start(ceph::Release::System).await,
             "garage" => garage::start().await?,
             "seaweedfs" => seaweedfs::start().await?,
             "aws" => moto::start().await?,

@@ -44,6 +44,9 @@ metadata:
       type = s3
       provider = Other
       endpoint = {{ AWS_ENDPOINT_URL }}
+      region = {{ AWS_REGION }}
+      # The key may not create buckets, which rclone would try before a copy.
+      no_check_bucket = true
       access_key_id = {{ AWS_ACCESS_KEY_ID }}
       secret_access_key = {{ AWS_SECRET_ACCESS_KEY }}
 spec:

@@ -98,6 +98,13 @@ spec:
                   A Secret with `tls.crt` and `tls.key`, for a store that asks for a client
                   certificate.
                 properties:
+                  keys:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      For a Secret whose keys have other names: each key that is needed, with the key that holds it, as in
+                      `accessKeyId: AccessKey`.
+                    type: object
                   name:
                     type: string
                 required:
@@ -141,6 +148,13 @@ spec:
                   The Secret with the store's admin credentials. The driver sees only the keys
                   that it describes.
                 properties:
+                  keys:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      For a Secret whose keys have other names: each key that is needed, with the key that holds it, as in
+                      `accessKeyId: AccessKey`.
+                    type: object
                   name:
                     type: string
                 required:
@@ -204,6 +218,13 @@ spec:
                       pullSecretRef:
                         description: A Secret with `.dockerconfigjson`, or with `username` and `password`.
                         properties:
+                          keys:
+                            additionalProperties:
+                              type: string
+                            description: |-
+                              For a Secret whose keys have other names: each key that is needed, with the key that holds it, as in
+                              `accessKeyId: AccessKey`.
+                            type: object
                           name:
                             type: string
                         required:
@@ -266,7 +287,7 @@ spec:
               conditions:
                 description: |-
                   `Ready`: the present spec is loaded and passed its check. `Serving`: some version takes calls, perhaps an earlier
-                  one.
+                  one. `StoreWarning`: the store works, and has a flaw that an admin should know of.
                 items:
                   properties:
                     lastTransitionTime:

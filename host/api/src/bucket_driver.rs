@@ -81,6 +81,20 @@ pub struct OciSource {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretRef {
     pub name: String,
+    /// For a Secret whose keys have other names: each key that is needed, with the key that holds it, as in
+    /// `accessKeyId: AccessKey`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keys: Strings,
+}
+
+impl SecretRef {
+    /// Adds the keys that are needed to a Secret's `data`. The error is a key that it lacks.
+    pub fn map_keys<T: Clone>(&self, data: &mut BTreeMap<String, T>) -> Result<(), &str> {
+        let pick = |(needed, held): (&String, &'_ String)| data.get(held).map(|value| (needed.clone(), value.clone()));
+        let picked: Result<Vec<_>, _> = self.keys.iter().map(|entry| pick(entry).ok_or(entry.1.as_str())).collect();
+        data.extend(picked?);
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -175,7 +189,7 @@ pub struct Alias {
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketDriverStatus {
     /// `Ready`: the present spec is loaded and passed its check. `Serving`: some version takes calls, perhaps an earlier
-    /// one.
+    /// one. `StoreWarning`: the store works, and has a flaw that an admin should know of.
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "is_default")]

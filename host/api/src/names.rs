@@ -57,6 +57,8 @@ pub mod admin {
     pub const TAKE_OVER: &str = "bucketwright.io/take-over";
     /// On a BucketDriver: `OLD=NEW` digests that confirm two locations as one store.
     pub const SAME_STORE: &str = "bucketwright.io/same-store";
+    /// On a BucketDriver: `NAMESPACE/CLAIM=BUCKET` entries that give claims the buckets of a cluster that was lost.
+    pub const RECOVER: &str = "bucketwright.io/recover";
 }
 
 /// Class parameters, class annotations, and annotations that users set.
@@ -87,6 +89,7 @@ pub mod option {
     pub const EXTRA_ANNOTATIONS: &str = "bucketwright.io/extra-annotations";
     pub const SECRET_LABELS: &str = "bucketwright.io/secret-labels";
     pub const SECRET_ANNOTATIONS: &str = "bucketwright.io/secret-annotations";
+    pub const ENDPOINT_VARIABLE: &str = "bucketwright.io/endpoint-variable";
     /// Followed by the Secret key that the template fills.
     pub const SECRET_TEMPLATE_PREFIX: &str = "bucketwright.io/secret-template.";
 }

@@ -14,6 +14,8 @@ use serde_json::value::RawValue;
 use crate::names::{self, label};
 
 const MAX_FOREIGN_VALUE: usize = 64;
+/// Starts a label by which an ObjectBucketClaim asks Rook for a notification.
+const ROOK_NOTIFICATION_LABEL: &str = "bucket-notification-";
 
 #[derive(Clone, PartialEq)]
 pub struct Object {
@@ -41,7 +43,8 @@ pub struct Meta {
     foreign: Box<[Foreign]>,
 }
 
-/// A label, or someone else's annotation, that may have been meant as a protection or a restriction.
+/// A label, or someone else's annotation, that may have been meant as a protection, a restriction or a
+/// request to another provisioner.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Foreign {
     pub is_label: bool,
@@ -72,6 +75,12 @@ struct WholeMeta {
     annotations: BTreeMap<Box<str>, Box<str>>,
 }
 
+impl Foreign {
+    pub fn asks_for_notification(&self) -> bool {
+        self.is_label && self.key.starts_with(ROOK_NOTIFICATION_LABEL)
+    }
+}
+
 impl From<WholeMeta> for Meta {
     fn from(mut whole: WholeMeta) -> Self {
         let managed = whole.labels.remove(label::MANAGED).is_some_and(|value| &*value == "true");
@@ -82,6 +91,7 @@ impl From<WholeMeta> for Meta {
             (whole.namespace.is_empty() && !is_label)
                 || names::resembles_prefix(key)
                 || key.to_ascii_lowercase().contains("protect")
+                || (is_label && key.starts_with(ROOK_NOTIFICATION_LABEL))
         };
         let all = whole.labels.into_iter().map(|pair| (true, pair)).chain(others.into_iter().map(|pair| (false, pair)));
         let foreign = all.filter(|(is_label, (key, _))| is_kept(*is_label, key)).map(|(is_label, (key, value))| {

@@ -108,6 +108,12 @@ pub struct BucketRecord {
     /// The settings that we manage, with the value last written. `None` while a write may be under way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: BTreeMap<String, Option<String>>,
+    /// Settings that were turned off, and when. Each stays until a later check has seen it off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub removed: BTreeMap<String, Timestamp>,
+    /// When it was taken over from an earlier provisioner, which may have left grants unfinished.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taken_over_at: Option<Timestamp>,
     /// Until then, a create that got no answer may still land.
     #[serde(default, skip_serializing_if = "is_default")]
     pub doubt_until: Option<Timestamp>,
@@ -133,6 +139,8 @@ impl BucketRecord {
             options,
             created: false,
             settings: BTreeMap::new(),
+            removed: BTreeMap::new(),
+            taken_over_at: None,
             doubt_until: None,
             trouble: None,
             released_at: None,

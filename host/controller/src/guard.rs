@@ -4,7 +4,8 @@ use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Instant};
 
 use async_trait::async_trait;
 use bucketwright_driver::{
-    Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, Pairs, Presence, Requester, Usage,
+    Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, ListedAccount, ListedBucket, Page,
+    Pairs, Presence, Requester, StoreReport, Usage,
 };
 
 use crate::{lease::RenewDeadline, metrics::Metrics};
@@ -84,5 +85,21 @@ impl Driver for Guarded {
 
     async fn measure_usage(&self, who: &Requester, bucket: &Bucket) -> Result<Usage, Error> {
         self.as_leader("measure-usage", self.driver.measure_usage(who, bucket)).await
+    }
+
+    async fn inspect_store(&self) -> Result<Option<StoreReport>, Error> {
+        self.measure("inspect-store", self.driver.inspect_store()).await
+    }
+
+    async fn list_buckets(&self, cursor: Option<&str>) -> Result<Option<Page<ListedBucket>>, Error> {
+        self.as_leader("list-buckets", self.driver.list_buckets(cursor)).await
+    }
+
+    async fn list_accounts(&self, cursor: Option<&str>) -> Result<Option<Page<ListedAccount>>, Error> {
+        self.as_leader("list-accounts", self.driver.list_accounts(cursor)).await
+    }
+
+    async fn has_account(&self, who: &Requester, account: &Account) -> Result<Option<bool>, Error> {
+        self.as_leader("has-account", self.driver.has_account(who, account)).await
     }
 }

@@ -5,7 +5,7 @@ use bucketwright_driver::{Description, InputKind, feature};
 
 use crate::{
     model::request::{MAX_PROTOCOL_BYTES, cut, protocol_name},
-    options::settings,
+    options::{additional_config::Choices, rook, settings},
     problem::Problem,
     reason::Reason,
 };
@@ -34,7 +34,7 @@ pub(crate) fn feature_for(mode: Mode) -> Option<&'static str> {
 
 impl Capabilities<'_> {
     pub fn require_feature(self, name: &str, wanted_for: &str) -> Result<(), Problem> {
-        if self.description.has(name) && (self.description.exports_settings || !feature::SETTINGS.contains(&name)) {
+        if self.description.has(name) && (self.description.exports_settings || !feature::is_setting(name)) {
             return Ok(());
         }
         Err(lacks_feature(self.driver, name, wanted_for))
@@ -46,10 +46,13 @@ impl Capabilities<'_> {
     }
 
     /// Refuses the first of `wanted` that the driver can't set. Turning off what it never had needs nothing.
-    pub fn require_settings(self, wanted: &Strings) -> Result<(), Problem> {
-        for (option, setting) in settings::SETTINGS {
+    pub fn require_settings(self, wanted: &Strings, choices: &Choices) -> Result<(), Problem> {
+        let field_of = |option: &str| choices.fields.get(option).map_or(option, String::as_str).to_owned();
+        let own = settings::SETTINGS.map(|(option, setting)| (field_of(option), setting));
+        let rooks = rook::SETTINGS.map(|(key, setting)| (format!("spec.additionalConfig.{key}"), setting));
+        for (field, setting) in own.into_iter().chain(rooks) {
             if wanted.get(setting).is_some_and(|value| !value.is_empty()) {
-                self.require_feature(setting, option)?;
+                self.require_feature(setting, &field)?;
             }
         }
         Ok(())
@@ -58,7 +61,13 @@ impl Capabilities<'_> {
     /// Refuses a parameter that the driver does not describe, or lacks one that it needs.
     pub fn check_parameters(self, kind: InputKind, parameters: &Strings) -> Result<(), Problem> {
         self.description.validate(kind, parameters).map_err(|why| {
-            let message = format!("The class's parameters don't suit BucketDriver {}: {why}", self.driver);
+            let is_unknown = parameters.keys().any(|key| !self.knows_parameter(key));
+            let advice = if is_unknown {
+                ". If a parameter only picks the store, list it in an entry of spec.aliases"
+            } else {
+                ""
+            };
+            let message = format!("The class's parameters don't suit BucketDriver {}: {why}{advice}", self.driver);
             Problem::new(Reason::UnknownParameter, message)
         })
     }

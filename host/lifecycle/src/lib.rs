@@ -42,7 +42,7 @@ pub use drivers::{DriverEntry, DriverState, Serving, resolve_driver};
 pub use event::{Announcement, warning_key};
 pub use item::Item;
 pub use lifecycle::Lifecycle;
-pub use options::claim_meant;
+pub use options::{check_rook_setting, claim_meant, is_config_allowed};
 pub use priority::{Priority, Triage};
 pub use problem::Problem;
 pub use queue::{Capacity, Queue, Slots};

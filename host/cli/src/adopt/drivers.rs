@@ -34,7 +34,7 @@ struct Need {
     aliases: BTreeSet<(String, Strings)>,
 }
 
-fn is_ceph(driver_name: &str) -> bool {
+pub(super) fn is_ceph(driver_name: &str) -> bool {
     driver_name.ends_with("ceph.rook.io/bucket") || driver_name.to_lowercase().ends_with("ceph.objectstorage.k8s.io")
 }
 

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::{
     drivers::{Proposal, Service},
+    losses,
     restrictions::restricted_classes,
 };
 use crate::snapshot::Snapshot;
@@ -43,6 +44,9 @@ pub(super) struct Finding {
     pub name: String,
     pub verdict: Verdict,
     pub why: String,
+    /// What would stop working.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<String>,
 }
 
 type Judgement = Result<(Verdict, String), Problem>;
@@ -61,7 +65,10 @@ pub(super) fn survey(snapshot: &Snapshot, proposal: &Proposal) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut note = |item: &Item, judgement: Judgement| {
         let (verdict, why) = judgement.unwrap_or_else(|problem| (Verdict::Reported, problem.message));
-        findings.push(Finding { kind: item.key.kind().name(), name: item.key.path(), verdict, why });
+        let is_switched =
+            item.key.kind() == Kind::Claim(Api::Obc) && verdict != Verdict::LeftAlone && !item.is_deleting();
+        let losses = if is_switched { losses::of_claim(snapshot, item) } else { Vec::new() };
+        findings.push(Finding { kind: item.key.kind().name(), name: item.key.path(), verdict, why, losses });
     };
     for api in snapshot.apis.iter().copied() {
         let mut survey = Survey { api, adapter: adapter::of(api), snapshot, proposal, bound: BTreeMap::new() };

@@ -2,13 +2,15 @@
 
 mod drivers;
 mod findings;
+mod losses;
 mod restrictions;
 
-use std::fmt::Write;
+use std::{collections::BTreeSet, fmt::Write};
 
 use anyhow::{Result, bail, ensure};
 use bucketwright_api::{Api, Kind};
 use bucketwright_controller::rivals::Rival;
+use bucketwright_lifecycle::adapter;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -72,13 +74,24 @@ fn preconditions(snapshot: &Snapshot) -> Vec<String> {
             "Stop every COSI controller and sidecar. You may not list Leases, so none could be looked for".to_owned(),
         ),
     }
-    if snapshot.apis.contains(&Api::Obc) {
-        first.push(
-            "Stop the old ObjectBucketClaim provisioner. It holds no Lease, so the host can't tell that it runs"
-                .to_owned(),
-        );
-    }
+    first.extend(other_provisioners(snapshot).iter().map(|name| match drivers::is_ceph(name) {
+        true => format!(
+            "Stop Rook's provisioner {name}: set ROOK_DISABLE_OBJECT_BUCKET_CLAIM=true on its operator's Deployment"
+        ),
+        false => format!("Stop the provisioner {name}. It holds no Lease, so the controller can't tell that it runs"),
+    }));
     first
+}
+
+/// The provisioners of ObjectBucketClaims that StorageClasses name, and that are no BucketDriver's own name.
+fn other_provisioners(snapshot: &Snapshot) -> BTreeSet<String> {
+    let ours = snapshot.driver_entries();
+    let named = |item| {
+        let class = adapter::of(Api::Obc).class(item).ok()?;
+        drivers::is_for_buckets(snapshot, Api::Obc, item, &class).then_some(class.driver_name)
+    };
+    let names = snapshot.all(Kind::Class(Api::Obc)).filter_map(named);
+    names.filter(|name| ours.iter().all(|driver| driver.name != *name)).collect()
 }
 
 fn how_to_stop(rival: &Rival) -> String {
@@ -105,6 +118,12 @@ fn as_yaml(plan: &Plan) -> Result<String> {
             lines.extend([String::new(), format!("{} ({}):", verdict.heading(), found.len())]);
             lines.extend(found.iter().map(|finding| format!("  {} {}: {}", finding.kind, finding.name, finding.why)));
         }
+    }
+    let losses_of =
+        |it: &Finding| Vec::from_iter(it.losses.iter().map(|loss| format!("  {} {}: {loss}", it.kind, it.name)));
+    let losses: Vec<_> = plan.objects.iter().flat_map(losses_of).collect();
+    if !losses.is_empty() {
+        lines.extend([String::new(), format!("Would stop working ({}):", losses.len())].into_iter().chain(losses));
     }
     lines.push(String::new());
     lines.push(match plan.bucket_drivers.len() {

@@ -144,7 +144,8 @@ async fn attempt(
             version = version.serving.driver.description().version,
             "the driver is ready"
         );
-        return (Some(version.proven()), Ok(()));
+        let warnings = version.ask_for_warnings().await;
+        return (Some(version.proven().with_warnings(warnings)), Ok(()));
     };
     let message = format!("the driver's check failed: {}", error.message);
     let failure = Failure { reason: error.reason, message, remedy: Remedy::Retry };

@@ -21,6 +21,8 @@ use super::{
 
 /// Whatever `limits.timeout` allows. A default interval and two of these fit in two minutes.
 const LONGEST_CHECK: Duration = Duration::from_secs(40);
+/// A store's version seldom changes, and asking for it can be costly.
+const CHECKS_PER_INSPECTION: u64 = 20;
 
 /// How the serving version's latest checks went.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,7 +60,7 @@ pub(super) async fn run(shared: &Shared, observed: watch::Receiver<Observed>, lo
         return std::future::pending().await;
     }
     let mut began = Instant::now();
-    loop {
+    for round in 1_u64.. {
         sleep(interval.saturating_sub(began.elapsed())).await;
         began = Instant::now();
         // This is how an admin stops a driver that they distrust.
@@ -69,7 +71,15 @@ pub(super) async fn run(shared: &Shared, observed: watch::Receiver<Observed>, lo
         let check = timeout(LONGEST_CHECK, version.serving.driver.check()).await.unwrap_or_else(|_| {
             Err(Error::new(ErrorKind::Retry, "Timeout", format!("it gave no answer in {LONGEST_CHECK:?}")))
         });
+        let is_time_to_inspect = check.is_ok() && (version.warnings.is_none() || round % CHECKS_PER_INSPECTION == 0);
         loaded.send_if_modified(|loaded| loaded.is_served_by(&version) && record(loaded, check));
+        if is_time_to_inspect && let found @ Some(_) = version.ask_for_warnings().await {
+            loaded.send_if_modified(|loaded| {
+                let is_news = loaded.is_served_by(&version) && found != version.warnings;
+                loaded.serving.iter_mut().filter(|_| is_news).for_each(|serving| serving.warnings.clone_from(&found));
+                is_news
+            });
+        }
     }
 }
 

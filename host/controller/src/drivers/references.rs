@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bucketwright_api::{
     Key, Kind,
-    bucket_driver::{BucketDriverSpec, KeyRef, PemSource},
+    bucket_driver::{BucketDriverSpec, KeyRef, PemSource, SecretRef},
     is_object_name,
 };
 use bucketwright_driver::Pairs;
@@ -55,6 +55,18 @@ impl Content {
         }
     }
 
+    pub async fn read_secret(shared: &Shared, field: &str, reference: &SecretRef) -> Result<Self, Failure> {
+        let mut content = Self::read(shared, field, Kind::Secret, &reference.name).await?;
+        reference.map_keys(&mut content.data).map_err(|missing| content.lacks(missing))?;
+        Ok(content)
+    }
+
+    fn lacks(&self, key: &str) -> Failure {
+        let present: Vec<_> = self.data.keys().take(20).collect();
+        let cause = format!("{} has no key {key:?} (it has {present:?})", self.key);
+        Failure::new(Remedy::Edit, "KeyNotFound", &self.field, cause)
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.data.contains_key(key)
     }
@@ -64,11 +76,7 @@ impl Content {
     }
 
     pub fn take(&mut self, key: &str) -> Result<Vec<u8>, Failure> {
-        self.data.remove(key).ok_or_else(|| {
-            let present: Vec<_> = self.data.keys().take(20).collect();
-            let cause = format!("{} has no key {key:?} (it has {present:?})", self.key);
-            Failure::new(Remedy::Edit, "KeyNotFound", &self.field, cause)
-        })
+        self.data.remove(key).ok_or_else(|| self.lacks(key))
     }
 
     pub fn take_text(&mut self, key: &str) -> Result<String, Failure> {

@@ -131,7 +131,7 @@ async fn access(shared: &Shared, oci: &OciSource) -> Result<Access, Failure> {
         access.ca_bundle = Some(read_pem(shared, REGISTRY_CA, source, "ca.crt").await?);
     }
     if let Some(secret) = &oci.pull_secret_ref {
-        let mut secret = Content::read(shared, PULL_SECRET, Kind::Secret, &secret.name).await?;
+        let mut secret = Content::read_secret(shared, PULL_SECRET, secret).await?;
         access.login = if secret.has("username") {
             Login::Basic { username: secret.take_text("username")?, password: secret.take_text("password")? }
         } else {

@@ -11,6 +11,7 @@ use super::loader::{Loaded, Outcome};
 
 pub(super) const READY: &str = "Ready";
 const SERVING: &str = "Serving";
+const STORE_WARNING: &str = "StoreWarning";
 pub(super) const LOADING: &str = "Loading";
 pub(super) const IN_USE: &str = "InUse";
 
@@ -53,6 +54,15 @@ pub(super) fn desired(
         Condition::new(type_, holds, reason, message, *generation).following(&stored.conditions, now)
     };
     status.conditions = vec![condition(READY, (is_ready, reason, &message)), condition(SERVING, serving)];
+    match loaded.serving.as_ref().and_then(|version| version.warnings.as_deref()) {
+        Some([]) => {}
+        Some(all @ [first, ..]) => {
+            let messages: Vec<_> = all.iter().map(|warning| warning.message.as_str()).collect();
+            status.conditions.push(condition(STORE_WARNING, (true, &first.reason, &messages.join(". "))));
+        }
+        // A store that is away has not been mended.
+        None => status.conditions.extend(stored.conditions.iter().find(|it| it.type_ == STORE_WARNING).cloned()),
+    }
     status.observed_generation = Some(*generation);
     // While nothing serves these stay as they are, or an outage at a restart would unpin the image.
     if let Some(version) = &loaded.serving {

@@ -1,9 +1,9 @@
 //! One module with one config, put together from a spec and what it names.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use bucketwright_api::{Kind, bucket_driver::BucketDriverSpec};
-use bucketwright_driver::{Driver, InputKind};
+use bucketwright_api::bucket_driver::BucketDriverSpec;
+use bucketwright_driver::{Driver, InputKind, StoreWarning};
 use bucketwright_lifecycle::Serving;
 use bucketwright_sandbox::{AllowedHosts, Limits, Sandbox, Setup};
 use sha2::{Digest, Sha256};
@@ -25,6 +25,8 @@ pub(super) struct Version {
     fingerprint: [u8; 32],
     /// It has passed `check`.
     pub is_good: bool,
+    /// What its driver says of the store. `None` until it has said.
+    pub warnings: Option<Vec<StoreWarning>>,
 }
 
 impl Version {
@@ -63,7 +65,22 @@ impl Version {
             timeout: limits.timeout,
         });
         let module_digest = module.digest().to_owned();
-        Ok(Self { serving, digest, module_digest, spec_hash, fingerprint, is_good: false })
+        Ok(Self { serving, digest, module_digest, spec_hash, fingerprint, is_good: false, warnings: None })
+    }
+
+    /// `None` if the store does not tell in time, which must not keep a driver from serving.
+    pub async fn ask_for_warnings(&self) -> Option<Vec<StoreWarning>> {
+        let report = tokio::time::timeout(Duration::from_secs(5), self.serving.driver.inspect_store()).await.ok()?;
+        let report = report.inspect_err(|error| tracing::debug!("could not inspect the store: {error}")).ok()?;
+        let warnings = report.unwrap_or_default().warnings;
+        for StoreWarning { reason, message } in warnings.iter().filter(|_| self.warnings.as_ref() != Some(&warnings)) {
+            tracing::warn!(reason, "{message}");
+        }
+        Some(warnings)
+    }
+
+    pub fn with_warnings(self, warnings: Option<Vec<StoreWarning>>) -> Self {
+        Self { warnings, ..self }
     }
 
     /// With a new `Serving`, so that calls that failed while the store was away are repeated at once.
@@ -87,13 +104,13 @@ async fn setup(shared: &Shared, name: &str, spec: &BucketDriverSpec) -> Result<S
         ..Setup::default()
     };
     if let Some(secret) = &spec.secret_ref {
-        setup.secrets = Content::read(shared, "spec.secretRef", Kind::Secret, &secret.name).await?.into_pairs();
+        setup.secrets = Content::read_secret(shared, "spec.secretRef", secret).await?.into_pairs();
     }
     if let Some(source) = &spec.ca_bundle {
         setup.ca_bundle = Some(read_pem(shared, "spec.caBundle", source, "ca.crt").await?);
     }
     if let Some(secret) = &spec.client_cert_secret_ref {
-        let mut secret = Content::read(shared, "spec.clientCertSecretRef", Kind::Secret, &secret.name).await?;
+        let mut secret = Content::read_secret(shared, "spec.clientCertSecretRef", secret).await?;
         setup.client_identity = Some(format!("{}\n{}", secret.take_text("tls.crt")?, secret.take_text("tls.key")?));
     }
     Ok(setup)

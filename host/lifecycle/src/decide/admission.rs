@@ -22,7 +22,7 @@ use crate::{
         self,
         additional_config::Choices,
         policies::{Disposal, Schedule},
-        settings,
+        rook, settings,
     },
     problem::Problem,
     secret::shape::Shape,
@@ -43,10 +43,16 @@ pub(crate) fn admit_claim(
 
     let option = |key: &str| class.options.get(key).map(String::as_str);
     Disposal::read(option)?;
-    let choices = Choices::read(item, &claim.config, option(option::ALLOW_CONFIG));
-    choices.ignored.map_or(Ok(()), Err)?;
+    let choices = Choices::read(item, &claim.config, &class.options, |key| driver.knows_parameter(key));
+    choices.ignored.clone().map_or(Ok(()), Err)?;
     if class.named_bucket.is_none() {
-        driver.require_settings(&settings::wanted(option, |_, _| true, &choices.settings, &choices.fields)?)?;
+        let mut wanted = settings::wanted(option, |_, _| true, &choices.settings, &choices.fields)?;
+        wanted.extend(rook::wanted(&choices.rook)?);
+        driver.require_settings(&wanted, &choices)?;
+    }
+    if let Some(key) = choices.parameters.keys().find(|key| !driver.knows_parameter(key)) {
+        let message = format!("BucketDriver {} does not know spec.additionalConfig.{key}. Remove it", driver.driver);
+        return Err(Problem::unsupported(message));
     }
     // Later entries win, so a tenant's value never replaces the class's.
     driver.parameters(api, InputKind::BucketParameter, choices.parameters.into_iter().chain(parameters).collect())
@@ -203,5 +209,28 @@ pub(crate) fn check_granted_access(item: &Item, record: &Record) -> Result<(), P
             "{field} is {asked:?}, but a granted access keeps {kept:?}. Make a new access instead"
         )));
     }
+    if record.is_consumer() && item.key.kind() == Kind::Claim(record.spec.api) {
+        let config = adapter.claim(item).unwrap_or_default().config.into_keys();
+        let annotations = item.annotations().map(|(key, _)| key).filter(|key| settings::KEYS.contains(key));
+        let mut fields = config.map(|key| format!("spec.additionalConfig.{key}")).chain(annotations.map(str::to_owned));
+        if let Some(field) = fields.next() {
+            let message = format!("{field} has no effect on a bucket that is shared from another claim. Remove it");
+            return Err(Problem::unsupported(message));
+        }
+    }
     adapter.check_access(item)
+}
+
+/// Says which of a class's options have no effect, because it names its bucket.
+pub(crate) fn check_named_bucket(bucket: &Bucket) -> Result<(), Problem> {
+    let is_for_own_buckets = |key: &&String| {
+        let key = key.strip_suffix(option::CEILING_SUFFIX).unwrap_or(key);
+        settings::KEYS.contains(&key) || [option::NAME_PREFIX, option::ADOPT_EXISTING].contains(&key)
+    };
+    match bucket.record.options.keys().find(is_for_own_buckets) {
+        Some(key) if bucket.record.backend.origin == Origin::Shared => {
+            Err(Problem::invalid(format!("{key} has no effect on a class that names its bucket. Remove it")).by_admin())
+        }
+        _ => Ok(()),
+    }
 }

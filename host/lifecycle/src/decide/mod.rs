@@ -7,6 +7,7 @@ pub(crate) mod limit;
 pub(crate) mod namesake;
 pub(crate) mod protection;
 pub(crate) mod purge;
+pub(crate) mod recovery;
 pub(crate) mod restriction;
 pub(crate) mod rotation;
 pub(crate) mod settings;

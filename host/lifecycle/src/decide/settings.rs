@@ -10,7 +10,7 @@ use bucketwright_driver::feature;
 use crate::{
     decide::limit::Limit,
     model::bucket::Bucket,
-    options::{additional_config::Choices, settings},
+    options::{additional_config::Choices, is_config_allowed, rook, settings},
     problem::Problem,
 };
 
@@ -22,11 +22,20 @@ pub(crate) fn choose_settings(bucket: &Bucket, choices: &Choices, limit: &Limit)
             format!("A claim can't set {key} on {kind}. Remove it; an admin can set it on {}", bucket.item.key);
         Err(Problem::unsupported(message))
     };
-    match (bucket.record.backend.origin, choices.settings.keys().next()) {
+    let rooks = choices.rook.keys().next().map(|key| format!("spec.additionalConfig.{key}"));
+    let own = choices.settings.keys().next().map(|option| choices.fields.get(option).unwrap_or(option));
+    match (bucket.record.backend.origin, own.or(rooks.as_ref())) {
         (Origin::Shared, None) => return Ok(Strings::new()),
         (Origin::Shared, Some(key)) => {
             return Err(Problem::unsupported(format!(
                 "{key} has no effect on a bucket that the class names. Remove it"
+            )));
+        }
+        // Each of them can give more than the claim's own key has.
+        (_, Some(key)) if rooks.is_some() && !allows(Mode::ReadWrite) => {
+            let key = rooks.as_ref().unwrap_or(key);
+            return Err(Problem::unsupported(format!(
+                "A claim can't set {key} on a bucket that it may not both read and write. Remove it"
             )));
         }
         (Origin::Adopted, Some(key)) if !allows(Mode::ReadWrite) => {
@@ -38,11 +47,34 @@ pub(crate) fn choose_settings(bucket: &Bucket, choices: &Choices, limit: &Limit)
         _ => {}
     }
     let takes_default = |option: &str, value: &str| bucket.takes_default(option, value);
-    let wanted = settings::wanted(|key| bucket.option(key), takes_default, &choices.settings, &choices.fields)?;
+    let mut wanted = settings::wanted(|key| bucket.option(key), takes_default, &choices.settings, &choices.fields)?;
+    wanted.extend(rook_settings(bucket, choices)?);
     match destructive_change(bucket, choices, &wanted).filter(|_| bucket.was_made() && !allows(Mode::WriteOnly)) {
         Some(key) => Err(Problem::unsupported(format!(
             "This change of {key} can destroy data, and the bucket is read-only. Undo it; an admin can set it on {}",
             bucket.item.key
+        ))),
+        None => Ok(wanted),
+    }
+}
+
+/// A bucket that was there before its claim has an owner, and perhaps rules, that are not the claim's to replace.
+fn rook_settings(bucket: &Bucket, choices: &Choices) -> Result<Strings, Problem> {
+    let mut wanted = rook::wanted(&choices.rook)?;
+    if bucket.record.backend.origin != Origin::Adopted {
+        return Ok(wanted);
+    }
+    // Its owner's key may be the one that applications hold.
+    if wanted.remove(feature::BUCKET_OWNER).is_some_and(|owner| bucket.spec.state.get("bucketOwner") != Some(&owner)) {
+        let message =
+            "spec.additionalConfig.bucketOwner can't change the owner of an adopted bucket. Set it back or remove it";
+        return Err(Problem::unsupported(message));
+    }
+    let is_new =
+        |(_, setting): &(&str, &str)| wanted.contains_key(*setting) && !bucket.record.settings.contains_key(*setting);
+    match rook::SETTINGS.into_iter().find(is_new).filter(|_| bucket.is_static_and_retained() && !bucket.was_rooks()) {
+        Some((key, _)) => Err(Problem::unsupported(format!(
+            "A claim can't set spec.additionalConfig.{key} on an adopted bucket that is retained. Remove it"
         ))),
         None => Ok(wanted),
     }
@@ -78,4 +110,14 @@ pub(crate) fn lowered_quotas(bucket: &Bucket) -> Strings {
     };
     let above = settings::quota_ceilings(|key| bucket.option(key)).filter(is_above);
     above.map(|(_, setting, ceiling)| (setting.to_owned(), ceiling.to_string())).collect()
+}
+
+/// Those of Rook's settings that are on and no longer allowed, turned off. For a claim like those above.
+pub(crate) fn withdrawn_settings(bucket: &Bucket, limit: impl FnOnce() -> Limit) -> Strings {
+    let is_on =
+        |(_, setting): &(&str, &str)| bucket.record.settings.get(*setting).is_some_and(|it| it.as_deref() != Some(""));
+    let on: Vec<_> = rook::SETTINGS.into_iter().filter(is_on).collect();
+    let is_limited = !on.is_empty() && limit().allow(Mode::ReadWrite).is_err();
+    let withdrawn = on.into_iter().filter(|(key, _)| is_limited || !is_config_allowed(&bucket.record.options, key));
+    withdrawn.map(|(_, setting)| (setting.to_owned(), String::new())).collect()
 }

@@ -147,6 +147,11 @@ impl Bucket {
         self.record.backend.origin == Origin::Adopted && !self.spec.deletes_data()
     }
 
+    /// Rook made it for its claim, with that claim's own lifecycle rules.
+    pub(crate) fn was_rooks(&self) -> bool {
+        self.spec.state.contains_key("cephUser") && !self.record.created
+    }
+
     /// Whether a setting that the claim leaves open gets `value`. A class changes no bucket that was there before it.
     pub(crate) fn takes_default(&self, option: &str, value: &str) -> bool {
         let is_its_own = |key: &str| self.item.annotation(key).is_some() || self.spec.parameters.contains_key(key);

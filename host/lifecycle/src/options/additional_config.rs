@@ -3,7 +3,7 @@
 use bucketwright_api::{Meta, Strings, names::option::*};
 
 use crate::{
-    options::{settings, values::list},
+    options::{rook, settings, values::list},
     problem::Problem,
 };
 
@@ -27,22 +27,38 @@ pub(crate) struct Choices {
     pub settings: Strings,
     /// By option, the field of `additionalConfig` that a setting came from.
     pub fields: Strings,
+    /// The values of [`rook::SETTINGS`], by key of `additionalConfig`.
+    pub rook: Strings,
     /// For the driver.
     pub parameters: Strings,
     /// Says which key of `additionalConfig` has no effect.
     pub ignored: Option<Problem>,
 }
 
+fn allowed_keys(class_options: &Strings) -> &str {
+    class_options.get(ALLOW_CONFIG).map_or(ALLOWED_BY_DEFAULT, String::as_str)
+}
+
+/// Whether a StorageClass with these options lets a claim set this key of `additionalConfig`.
+pub fn is_config_allowed(class_options: &Strings, key: &str) -> bool {
+    list(allowed_keys(class_options)).any(|name| name == key)
+}
+
 impl Choices {
-    pub fn read(claim: &Meta, config: &Strings, allowed: Option<&str>) -> Self {
-        let allowed = allowed.unwrap_or(ALLOWED_BY_DEFAULT);
+    /// `is_parameter` says whether the driver takes a key as a parameter, which then keeps even Rook's from being settings.
+    pub fn read(claim: &Meta, config: &Strings, class_options: &Strings, is_parameter: impl Fn(&str) -> bool) -> Self {
+        let allowed = allowed_keys(class_options);
         let mut choices = Self::default();
         for (key, value) in config.iter().rev() {
-            if !list(allowed).any(|name| name == key) {
+            let is_rooks = rook::SETTINGS.iter().any(|(name, _)| name == key) && !is_parameter(key);
+            if !is_config_allowed(class_options, key) {
                 choices.ignored = Some(Problem::unsupported(format!(
-                    "The StorageClass does not allow spec.additionalConfig.{key}. Remove it, or have an admin add it to \
+                    "The StorageClass does not allow spec.additionalConfig.{key}, so the bucket does not follow it. Remove it, or have an admin add it to \
                      {ALLOW_CONFIG}, which is now {allowed:?}"
                 )));
+            } else if is_rooks {
+                // One that is too long is refused later, so that the setting stays as it is meanwhile.
+                choices.rook.insert(key.clone(), value.clone());
             } else if value.len() > MAX_VALUE_BYTES {
                 let message = format!("spec.additionalConfig.{key} is longer than {MAX_VALUE_BYTES} bytes. Shorten it");
                 choices.ignored = Some(Problem::invalid(message));
@@ -84,7 +100,8 @@ mod tests {
 
     fn read(config: &[(&str, &str)]) -> Choices {
         let config = config.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
-        Choices::read(&Meta::default(), &config, Some("maxSize,bucketMaxSize,bucketPolicy"))
+        let class = [(ALLOW_CONFIG.to_owned(), "maxSize,bucketMaxSize,bucketPolicy".to_owned())].into();
+        Choices::read(&Meta::default(), &config, &class, |_| true)
     }
 
     #[test]

@@ -35,6 +35,7 @@ fn options_of(kind: Kind, api: Api) -> impl Iterator<Item = &'static str> {
         (is_bucket_class, BUCKET_CLASS),
         (is_access_class, ACCESS_CLASS),
         (is_bucket_class && is_access_class, STORAGE_CLASS),
+        (is_access_class && !is_bucket_class, &[ENDPOINT_VARIABLE]),
         (is_claim, CLAIM),
         (kind == api.access(), ACCESS),
         (is_bucket, BUCKET),

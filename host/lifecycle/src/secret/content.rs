@@ -9,10 +9,12 @@ use jiff::Timestamp;
 use url::Url;
 
 pub(crate) const CA_BUNDLE_KEY: &str = "ca.crt";
+/// SDKs send the requests for every AWS service to the first, and only those for S3 to the second.
+pub(crate) const ENDPOINT_KEYS: [&str; 2] = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"];
 
 /// The names that SDKs read from the environment, which are also those of COSI's KEP.
 const DETAILS: [(&str, &str); 7] = [
-    (S3_ENDPOINT, "AWS_ENDPOINT_URL"),
+    (S3_ENDPOINT, ENDPOINT_KEYS[0]),
     // Without it, SDKs send their request for a role's credentials to the URL above.
     (S3_STS_ENDPOINT, "AWS_ENDPOINT_URL_STS"),
     (S3_REGION, "AWS_REGION"),

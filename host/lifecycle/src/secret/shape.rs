@@ -7,9 +7,12 @@ use minijinja::{Environment, UndefinedBehavior, Value};
 use serde::Serialize;
 
 use crate::{
-    options::metadata::{Metadata, check_size},
+    options::{
+        metadata::{Metadata, check_size},
+        values::refuse,
+    },
     problem::Problem,
-    secret::content::{CA_BUNDLE_KEY, CREDENTIALS, variable_names},
+    secret::content::{CA_BUNDLE_KEY, CREDENTIALS, ENDPOINT_KEYS, variable_names},
 };
 
 const METADATA_OPTIONS: [&str; 4] = [EXTRA_LABELS, EXTRA_ANNOTATIONS, SECRET_LABELS, SECRET_ANNOTATIONS];
@@ -29,6 +32,8 @@ pub(crate) struct Shape {
     pub common: Metadata,
     /// By Secret key.
     templates: Strings,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_endpoint_for_s3_alone: bool,
     /// The access's own options. A digest of the other fields is stored, so this stays out of it.
     #[serde(skip)]
     requested: Strings,
@@ -74,6 +79,10 @@ impl Shape {
             if key == EXTRA_LABELS || key == EXTRA_ANNOTATIONS {
                 self.common.add(key, value)?;
             }
+        } else if key == ENDPOINT_VARIABLE {
+            let chosen = ENDPOINT_KEYS.iter().position(|name| *name == value.trim());
+            self.has_endpoint_for_s3_alone =
+                chosen.ok_or_else(|| refuse(key, value, &ENDPOINT_KEYS.join(" or ")))? == 1;
         } else if let Some(name) = key.strip_prefix(SECRET_TEMPLATE_PREFIX) {
             // The controller reads the credentials back from the Secret.
             if name == CA_BUNDLE_KEY || CREDENTIALS.iter().any(|(_, taken)| *taken == name) {

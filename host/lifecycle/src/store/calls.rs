@@ -17,6 +17,7 @@ use jiff::Timestamp;
 
 use crate::{
     capabilities::Capabilities,
+    decide::recovery::Recoveries,
     decide::{
         authorize::{Authorization, may_configure},
         purge::Purge,
@@ -82,6 +83,10 @@ impl Store {
 
     pub fn has_version(&self, version: &StoreVersion) -> bool {
         version.0.as_ptr() == Arc::as_ptr(&self.serving)
+    }
+
+    pub fn recoveries(&self) -> Recoveries<'_> {
+        Recoveries { driver: self.name(), list: self.entry.annotations.get(admin::RECOVER).map_or("", String::as_str) }
     }
 
     pub fn require_deletes(&self) -> Step<()> {

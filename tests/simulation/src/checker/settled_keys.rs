@@ -109,7 +109,13 @@ impl Checker {
         };
         require!(view::says_ready(access), Stuck, "{who} is not ready: {warning:?}");
         let is_claim = scene.plan.api == Api::Obc && self.holding_of(&access.uid).is_some();
-        require!(is_claim || wish.is_odd || warning.is_none(), Stuck, "{who} still warns: {warning:?}");
+        let has_idle_quota =
+            access.annotation(option::MAX_SIZE).is_some() && view::tells_of_idle_option(warning.as_deref());
+        require!(
+            is_claim || wish.is_odd || has_idle_quota || warning.is_none(),
+            Stuck,
+            "{who} still warns: {warning:?}"
+        );
         require!(!access.finalizers.is_empty(), Stuck, "{who} has no finalizer");
 
         let class = scene.plan.class(&self.standing_requests(access, scene).1);

@@ -126,3 +126,8 @@ pub fn requests(access: &Stored, api: Api, owns_bucket: bool) -> Vec<Request> {
         None => vec![request(&spec["bucketClaimName"], &spec["credentialsSecretName"], annotated_mode(access))],
     }
 }
+
+/// An option for a bucket of the claim's own is set where the claim has none.
+pub(crate) fn tells_of_idle_option(warning: Option<&str>) -> bool {
+    warning.is_some_and(|warning| warning.contains("has no effect on a"))
+}

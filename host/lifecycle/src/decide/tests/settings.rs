@@ -74,3 +74,42 @@ fn a_ceiling_holds_whatever_the_claim_says() {
         assert_eq!(json!(lowered_quotas(&bucket(Api::Obc, "Delete", &record, &json!({})))), expected, "{record}");
     }
 }
+
+#[test]
+fn rooks_settings_need_a_claim_that_may_do_all() {
+    let (made, adopted, shared) = ["Chosen", "Adopted", "Shared"].map(|it| json!({"backend": {"origin": it}})).into();
+    let rooks = json!({"spec": {"additionalState": {"cephUser": "obc-a"}}});
+    let owned = json!({"spec": {"additionalState": {"bucketOwner": "team"}}});
+    let restored = json!({"backend": {"origin": "Adopted"}, "created": true, "settings": {"bucket-lifecycle": "[]"}});
+    for (record, patch, key, value, mode, is_allowed) in [
+        (&made, json!({}), "bucketOwner", "team", Mode::ReadWrite, true),
+        (&made, json!({}), "bucketOwner", "team", Mode::ReadOnly, false),
+        (&made, json!({}), "bucketPolicy", r#"{"Statement": []}"#, Mode::WriteOnly, false),
+        (&shared, json!({}), "bucketPolicy", r#"{"Statement": []}"#, Mode::ReadWrite, false),
+        (&adopted, json!({}), "bucketLifecycle", "{}", Mode::ReadWrite, false),
+        (&adopted, json!({}), "bucketPolicy", r#"{"Statement": []}"#, Mode::ReadWrite, false),
+        (&restored, json!({}), "bucketLifecycle", "{}", Mode::ReadWrite, true),
+        (&adopted, rooks.clone(), "bucketOwner", "team", Mode::ReadWrite, false),
+        (&adopted, owned, "bucketOwner", "team", Mode::ReadWrite, true),
+        (&adopted, rooks, "bucketLifecycle", "{}", Mode::ReadWrite, true),
+    ] {
+        let choices = Choices { rook: [(key.to_owned(), value.to_owned())].into(), ..Choices::default() };
+        let chosen = choose_settings(&bucket(Api::Obc, "Retain", record, &patch), &choices, &Limit::AtMost(mode, "it"));
+        assert_eq!(chosen.is_ok(), is_allowed, "{record} {key} {mode:?}");
+    }
+}
+
+#[test]
+fn a_policy_goes_when_it_is_no_longer_allowed_whatever_the_claim_says() {
+    for (written, allowed, limit, goes) in [
+        ("[{}]", "bucketPolicy", Limit::Unlimited, false),
+        ("[{}]", "bucketPolicy", Limit::AtMost(Mode::ReadOnly, "it"), true),
+        ("[{}]", "maxSize", Limit::Unlimited, true),
+        ("", "maxSize", Limit::Unlimited, false),
+    ] {
+        let record =
+            json!({"settings": {"bucket-policy": written}, "options": {"bucketwright.io/allow-config": allowed}});
+        let withdrawn = withdrawn_settings(&bucket(Api::Obc, "Delete", &record, &json!({})), || limit);
+        assert_eq!(withdrawn.contains_key("bucket-policy"), goes, "{record}");
+    }
+}

@@ -61,6 +61,11 @@ pub(crate) async fn grant_first(cx: &Context<'_>, item: &mut Item, api: Api) -> 
             bucket.filter(|bucket| is_another_clusters(cx, bucket)).map(|it| it.record.home.cluster);
         spec.accounts.push(Account { revoke_at: Some(cx.now()), ..account });
     }
+    if spec.accounts.is_empty() && predates_takeover(cx, item, api, &spec) {
+        // An earlier provisioner may have been stopped between its grant and the Secret.
+        spec.accounts
+            .push(Account { revoke_at: Some(cx.now()), ..unrecorded_account(cx, item, None, Stage::Retiring) });
+    }
     read_details(cx, &store, item, &mut spec).await?;
     add_account(cx, &mut spec, if access.was_granted { Stage::Issuing } else { Stage::First });
 
@@ -70,6 +75,12 @@ pub(crate) async fn grant_first(cx: &Context<'_>, item: &mut Item, api: Api) -> 
     let mut record = create_record(cx, item, spec).await?;
     let enforced = Enforced { store: Ok(store), revoked: Ok(()), authorized: Ok(authorization) };
     sync_keys(cx, item, &mut record, &mut dependants, enforced).await
+}
+
+fn predates_takeover(cx: &Context<'_>, item: &Item, api: Api, spec: &AccessRecordSpec) -> bool {
+    let buckets = spec.grants.iter().filter_map(|grant| bucket_of(cx, api, grant).ok()?);
+    let mut takeovers = buckets.filter(|it| !is_another_clusters(cx, it)).filter_map(|it| it.record.taken_over_at);
+    takeovers.any(|takeover| item.creation_timestamp.is_some_and(|created| created <= takeover))
 }
 
 /// An access that has never had a key may still change its mind, or have its class corrected.

@@ -21,7 +21,7 @@ use crate::{
         context::Context,
     },
     secret::{
-        content::{CA_BUNDLE_KEY, Content, is_standard_key},
+        content::{CA_BUNDLE_KEY, Content, ENDPOINT_KEYS, is_standard_key},
         fallback::{Shaped, Shapes},
         shape::Shape,
     },
@@ -99,7 +99,7 @@ pub(crate) async fn write_dependants(
         let Shaped { shape, data, fault: own_fault } = shapes.render(last_good, &content.variables())?;
         fault = fault.or(own_fault);
         let data = if kind == Kind::Secret {
-            secret_data(&content, data)
+            secret_data(&content, &shape, data)
         } else {
             adapter::of(spec.api).config_map_keys(&content)
         };
@@ -137,9 +137,15 @@ pub(crate) async fn write_dependants(
     Ok(fault)
 }
 
-fn secret_data(content: &Content<'_>, mut from_templates: Strings) -> Strings {
+fn secret_data(content: &Content<'_>, shape: &Shape, mut from_templates: Strings) -> Strings {
+    let ([for_all, for_s3], mut own) = (ENDPOINT_KEYS, adapter::of(content.record.api).secret_keys(content));
+    if shape.has_endpoint_for_s3_alone
+        && let Some(url) = own.remove(for_all)
+    {
+        own.insert(for_s3.to_owned(), url);
+    }
     from_templates.extend(content.ca_bundle.map(|pem| (CA_BUNDLE_KEY.to_owned(), pem.to_owned())));
-    from_templates.extend(adapter::of(content.record.api).secret_keys(content));
+    from_templates.extend(own);
     from_templates
 }
 

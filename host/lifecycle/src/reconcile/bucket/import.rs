@@ -44,6 +44,8 @@ pub(crate) async fn import_bucket(cx: &Context<'_>, mut item: Item, api: Api) ->
     let mark = naming::mark(cx.cluster_uid(), &item.uid);
     let backend = Backend { name, mark, origin, id: None, state: spec.state.clone(), parameters };
     let mut record = BucketRecord::new(store.home(cx.cluster_uid()), backend, claim, class.options);
+    let was_serving = api != Api::Obc && spec.provisioned_id.is_some() && record.claim.is_some();
+    record.taken_over_at = was_serving.then(|| cx.now());
     // Such a Bucket names no class, and its claim can't change the one that it names.
     if api == Api::CosiV1alpha2
         && let Some(bound) = &record.claim

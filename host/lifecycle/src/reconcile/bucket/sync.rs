@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
+    decide::admission::check_named_bucket,
     memory::BucketMemory,
     model::bucket::Bucket,
     options::{additional_config::Choices, policies::Disposal},
@@ -49,6 +50,7 @@ pub(crate) async fn sync_ready(
         apply_settings(cx, store, bucket, choices, is_check_due && locked.confirmed.is_some()).await?;
         choices.iter().try_for_each(|choices| choices.require_applied(&bucket.record.backend.parameters))?;
     }
+    check_named_bucket(bucket)?;
     Disposal::read(|key| bucket.option(key))?;
     check_policy_spelling(&bucket.spec.policy)?;
     let (driver, parameters) = (store.capabilities(), bucket.record.backend.parameters.clone());

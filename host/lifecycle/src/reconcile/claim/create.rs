@@ -2,7 +2,7 @@
 
 use bucketwright_api::{
     Api, Key, Kind, Strings, is_object_name,
-    names::{option, stored},
+    names::{admin, option, stored},
     record::{Backend, BucketRecord, Origin, Reference},
 };
 use bucketwright_driver::{Presence, Title};
@@ -48,16 +48,20 @@ pub(crate) async fn create_bucket_object<'a>(
     let parameters = admit_claim(item, api, claim, &class, store.capabilities(), parameters)?;
     accesses.admit(cx, item, &class, &store)?;
 
-    let (name, origin) = backend_name(item, api, claim, &class)?;
+    let may_recover = api == Api::Obc && class.named_bucket.is_none();
+    let promised = if may_recover { store.recoveries().bucket_for(item, claim)? } else { None };
+    let is_recovery = promised.is_some();
+    let (name, origin) =
+        promised.map_or_else(|| backend_name(item, api, claim, &class), |name| Ok((name, Origin::Chosen)))?;
     let mark = naming::mark(cx.cluster_uid(), &item.uid);
     let mut backend = Backend { name, mark, origin, id: None, state: Strings::new(), parameters };
     let lock = cx.lock([backend.name.clone()].into()).await;
     match origin {
-        Origin::Chosen => backend.origin = reserve(cx, item, &class, &store, &backend).await?,
+        Origin::Chosen => backend.origin = reserve(cx, item, &class, &store, &backend, is_recovery).await?,
         Origin::Shared => lock.narrow(),
         _ => {}
     }
-    if backend.origin == Origin::Adopted {
+    if backend.origin == Origin::Adopted || is_recovery {
         accesses.before_import(cx, item).await?;
     }
     // An earlier create may have landed while we waited, and its name would look like another claim's.
@@ -72,10 +76,16 @@ pub(crate) async fn create_bucket_object<'a>(
     if api == Api::CosiV1alpha2 {
         record.class.clone_from(&claim.class);
     }
+    // The bucket is there with its data, and gets our mark in place of the lost cluster's.
+    let needs_mark = is_recovery && record.backend.origin == Origin::Chosen;
+    record.created = needs_mark;
     object["metadata"]["finalizers"] = json!([adapter.rules().bucket_finalizer()]);
     object["metadata"]["annotations"] = json!({stored::RECORD: json!(record).to_string()});
+    if needs_mark {
+        object["metadata"]["annotations"][admin::ADOPT] = "true".into();
+    }
     let created = cx.create(&key, object).await?;
-    cx.remember(&created, |memory| (memory.bucket.is_known, memory.bucket.has_unproven_claim) = (true, true));
+    cx.remember(&created, |memory| (memory.bucket.is_known, memory.bucket.has_unproven_claim) = (true, !is_recovery));
     Ok(Locked::new(cx, Bucket { api, spec: adapter.bucket(&created)?, item: created, record }, lock))
 }
 
@@ -92,8 +102,15 @@ fn free_bucket_key(cx: &Context<'_>, item: &Item, api: Api) -> Key {
     }
 }
 
-/// Checks that a name that a user chose is free, both here and on the store.
-async fn reserve(cx: &Context<'_>, item: &Item, class: &Class, store: &Store, backend: &Backend) -> Step<Origin> {
+/// Checks that a name that a user chose is free here, and on the store unless an admin has promised it that bucket.
+async fn reserve(
+    cx: &Context<'_>,
+    item: &Item,
+    class: &Class,
+    store: &Store,
+    backend: &Backend,
+    is_recovery: bool,
+) -> Step<Origin> {
     let name = &backend.name;
     let home = store.home(cx.cluster_uid());
     let read = |item: &Item| Bucket::read(item.key.kind().api()?, item).ok()?;
@@ -117,29 +134,48 @@ async fn reserve(cx: &Context<'_>, item: &Item, class: &Class, store: &Store, ba
         .options
         .get(option::ADOPT_EXISTING)
         .is_some_and(|names| options::list(names).any(|listed| listed == "*" || listed == name));
-    match presence {
-        Presence::Absent | Presence::Ours(_) => Ok(Origin::Chosen),
-        Presence::Unmarked(info) if may_adopt => {
-            // Nothing on the store says whose an unmarked bucket is, and another BucketDriver may lead to the same store.
-            let is_named = |name: &str| !buckets_named(cx, name).is_empty() || !classes_naming(cx, name).is_empty();
-            if !cx.knows_every_bucket() {
-                Err(Stop::Wait)
-            } else if is_named(name) || (!info.id.is_empty() && is_named(&info.id)) {
-                let message = format!(
-                    "Another Bucket or a StorageClass names a bucket {name:?}, perhaps this one. Choose another spec.bucketName"
-                );
-                Err(Problem::new(Reason::BucketNameTaken, message).into())
-            } else {
-                Ok(Origin::Adopted)
-            }
+    let (info, origin) = match presence {
+        Presence::Absent if is_recovery => {
+            return Err(store
+                .recoveries()
+                .fault(&format!("names the bucket {name:?}, which is not on the store"))
+                .into());
         }
-        _ => {
-            let message = format!(
-                "The store already has a bucket named {name:?}. Choose another spec.bucketName. An admin can let \
-                 claims take a bucket that nobody has marked by listing it in the StorageClass's {}",
-                option::ADOPT_EXISTING
+        Presence::Absent | Presence::Ours(_) => return Ok(Origin::Chosen),
+        Presence::Unmarked(info) if may_adopt || is_recovery => (info, Origin::Adopted),
+        Presence::Foreign(info) if is_recovery => (info, Origin::Chosen),
+        Presence::Unmarked(_) => {
+            return Err(taken(
+                name,
+                &format!("let claims take it by listing it in the StorageClass's {}", option::ADOPT_EXISTING),
+            ));
+        }
+        Presence::Foreign(_) => {
+            let entry = format!("{}={name}", item.key.path());
+            let step = format!(
+                "give it back, if it was this claim's in a lost cluster, with {entry} in the BucketDriver's {}",
+                admin::RECOVER
             );
-            Err(Problem::new(Reason::BucketNameTaken, message).polled().into())
+            return Err(taken(name, &step));
         }
+    };
+    // Nothing on the store says which object here has the bucket, and another BucketDriver may lead to the same store.
+    let is_named = |name: &str| !buckets_named(cx, name).is_empty() || !classes_naming(cx, name).is_empty();
+    if !cx.knows_every_bucket() {
+        Err(Stop::Wait)
+    } else if is_named(name) || (!info.id.is_empty() && is_named(&info.id)) {
+        let message = format!(
+            "Another Bucket or a StorageClass names a bucket {name:?}, perhaps this one. Choose another spec.bucketName"
+        );
+        Err(Problem::new(Reason::BucketNameTaken, message).into())
+    } else {
+        Ok(origin)
     }
+}
+
+fn taken(name: &str, admins_step: &str) -> Stop {
+    let message = format!(
+        "The store already has a bucket named {name:?}. Choose another spec.bucketName. An admin can {admins_step}"
+    );
+    Problem::new(Reason::BucketNameTaken, message).polled().into()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bucketwright_api::{Api, Kind, names::option};
+use bucketwright_api::{Api, Kind};
 use serde_json::json;
 
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
     problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
+        bucket::settings::withdraw_policy,
         bucket::{
             locked::{Locked, lock_bucket, report_bucket},
             provision::{provision, sync_limits},
@@ -46,7 +47,7 @@ pub(crate) async fn reconcile_claim(cx: &Context<'_>, mut item: Item, api: Api, 
         set_unproven(cx, &item, api, false);
         let Err(stop) = finish_claim(cx, &mut item, api, claim.as_ref().ok(), accesses).await else { return Ok(()) };
         // A tenant can hold its deletion for good, and go on using the bucket.
-        if matches!(stop, Stop::Problem(_)) && sync_held(cx, &item, api).await.is_err() {
+        if matches!(stop, Stop::Problem(_)) && sync_held(cx, &item, api, &stop).await.is_err() {
             cx.poll(item.deletion_timestamp.unwrap_or_default(), Duration::from_millis(250));
         }
         if stop.is(Reason::Protected) {
@@ -122,15 +123,21 @@ fn choices(cx: &Context<'_>, item: &Item, claim: &Result<Claim, Problem>, bucket
     let (claim, class) = (claim.as_ref().map_err(Problem::clone)?, present_options(cx, bucket));
     options::check_annotations(item.key.kind(), item)?;
     options::check_class(Kind::Class(bucket.api), bucket.class_name(), &class)?;
-    Ok(Choices::read(item, &claim.config, class.get(option::ALLOW_CONFIG).map(String::as_str)))
+    Ok(Choices::read(item, &claim.config, &class, |key| bucket.record.backend.parameters.contains_key(key)))
 }
 
-async fn sync_held(cx: &Context<'_>, claim: &Item, api: Api) -> Step<()> {
+async fn sync_held(cx: &Context<'_>, claim: &Item, api: Api, cause: &Stop) -> Step<()> {
     let Some(bound) = bound_bucket(cx, claim, api) else { return Ok(()) };
     let mut locked = lock_bucket(cx, &bound, api).await?;
     // Once a purge has begun, the keys are revoked and no limit matters.
     let is_in_use = !locked.bucket.item.is_deleting() || await_revocations(cx, &bound.key).is_err();
-    if is_in_use { sync_limits(cx, &mut locked.bucket).await } else { Ok(()) }
+    if is_in_use {
+        sync_limits(cx, &mut locked.bucket).await
+    } else if cause.is(Reason::StoreRefused) {
+        withdraw_policy(cx, &mut locked.bucket).await
+    } else {
+        Ok(())
+    }
 }
 
 async fn sync_bound(cx: &Context<'_>, locked: &mut Locked<'_>, choices: &Step<Choices>) -> Step<()> {

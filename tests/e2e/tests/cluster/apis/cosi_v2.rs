@@ -127,7 +127,35 @@ async fn a_class_limits_modes_and_the_number_of_buckets(flavour: Flavour) -> Res
 
 scenario!(modes_may_be_given_for_each_kind_of_data: our_cosi_v2);
 async fn modes_may_be_given_for_each_kind_of_data(flavour: Flavour) -> Result<()> {
-    let world = World::on(flavour).start().await?;
+    ask_for_each_kind_of_data(World::on(flavour).start().await?).await
+}
+
+/// Upstream's CRDs, changed as its KEP specifies.
+#[tokio::test]
+async fn modes_for_each_kind_of_data_work_under_upstreams_newer_crds() -> Result<()> {
+    fn reshape(schema: &mut Value) {
+        let for_each_kind = |one: Value| json!({"type": "object", "properties": {"objectData": one, "objectMetadata": one, "bucketMetadata": one}});
+        if let Some(mode) = schema.get_mut("properties").and_then(|all| all.as_object_mut()?.remove("accessMode")) {
+            schema["properties"]["accessModes"] = for_each_kind(mode);
+            schema["required"] = json!(["accessModes", "accessSecretName", "bucketClaimName"]);
+        }
+        if let Some(modes) = schema.pointer_mut("/properties/disallowedBucketAccessModes") {
+            *modes = for_each_kind(modes.take());
+        }
+        match schema {
+            Value::Object(fields) => fields.values_mut().for_each(reshape),
+            Value::Array(items) => items.iter_mut().for_each(reshape),
+            _ => {}
+        }
+    }
+    let Some(crds) = rig::crds::upstream(&["cosi-v1alpha2"]).await? else { return Ok(()) };
+    let mut crds = rig::documents(&crds)?;
+    crds.iter_mut().for_each(reshape);
+    let plane = Plane::private(&Vec::from_iter(crds.iter().map(Value::to_string)).join("\n---\n")).await?;
+    ask_for_each_kind_of_data(World::on(Flavour::cosi_v2()).plane(&plane).start().await?).await
+}
+
+async fn ask_for_each_kind_of_data(world: World) -> Result<()> {
     let class = access_class(&world, json!({"disallowedBucketAccessModes": {"objectData": ["ReadWrite"]}})).await?;
     world.app.apply(world.claim("a", &world.name)).await?;
     let asking = |name: &str, modes: Value| {
@@ -149,7 +177,7 @@ async fn modes_may_be_given_for_each_kind_of_data(flavour: Flavour) -> Result<()
     world.annotate("BucketAccessClass", &class, "example.com/note", "edited").await?;
     let widened = json!({"spec": {"disallowedBucketAccessModes": {"objectData": []}}});
     let refused = world.app.patch("BucketAccessClass", &class, widened).await.unwrap_err();
-    assert!(format!("{refused:#}").contains("cannot be changed"), "{refused:#}");
+    assert!(format!("{refused:#}").contains("Invalid value"), "{refused:#}");
     Ok(())
 }
 

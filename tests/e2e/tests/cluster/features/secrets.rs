@@ -100,3 +100,14 @@ async fn names_are_readable_valid_and_unique(world: WorldBuilder) -> Result<()> 
     world.order("typo", &world.classes_with("Delete", &[("name-prefix", "{name}")]).await?, &[]).await?;
     world.wait_warning(world.flavour.claim_kind(), "typo", &["{name}", "{claim}"]).await.map(drop)
 }
+
+scenario!(a_class_can_keep_the_endpoint_to_s3_alone: cosi_v1, cosi_v2);
+async fn a_class_can_keep_the_endpoint_to_s3_alone(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).start().await?;
+    let class = world.classes_with("Delete", &[("endpoint-variable", "AWS_ENDPOINT_URL_S3")]).await?;
+    world.order("app", &class, &[]).await?;
+    world.app.wait_ready("BucketAccess", "app").await?;
+    let secret = world.app.secret("app").await?;
+    assert_eq!((secret.get("AWS_ENDPOINT_URL"), &secret["AWS_ENDPOINT_URL_S3"]), (None, &world.admin().endpoint));
+    Ok(())
+}

@@ -106,7 +106,51 @@ async fn additional_config_sets_quotas_as_in_rook(world: WorldBuilder) -> Result
     let class = world.app.get("ObjectBucketClaim", "app").await?["spec"]["storageClassName"].clone();
     let allowed = "maxSize,maxObjects,bucketPolicy";
     world.annotate("StorageClass", class.as_str().unwrap(), "bucketwright.io/allow-config", allowed).await?;
-    world.wait_warning("ObjectBucketClaim", "app", &["additionalConfig.bucketPolicy", "has no effect"]).await.map(drop)
+    world.wait_warning("ObjectBucketClaim", "app", &["additionalConfig.bucketPolicy", "Statement"]).await?;
+    let policy = json!({"Statement": {"Effect": "Allow"}}).to_string();
+    world.app.patch("ObjectBucketClaim", "app", config(json!({"bucketPolicy": policy}))).await?;
+    world
+        .wait_warning("ObjectBucketClaim", "app", &["does not declare", "spec.additionalConfig.bucketPolicy"])
+        .await
+        .map(drop)
+}
+
+scenario!(a_removal_that_a_stale_read_hid_is_made_at_a_later_check: cosi_v1);
+async fn a_removal_that_a_stale_read_hid_is_made_at_a_later_check(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).host(|host| host.arg("--recheck-interval=6s")).start().await?;
+    let keys = world.obtain("app", &[], &[]).await?;
+    let is_read = |call: &rig::Call| !call.is_write() && call.path.contains("lifecycle");
+    // As on AWS, the rule does not show for a while after it is written.
+    world.store_proxy.script(move |call| async move {
+        let none = "<Error><Code>NoSuchLifecycleConfiguration</Code></Error>";
+        if is_read(&call) { rig::Answer::reply(404, none) } else { call.pass().await }
+    });
+    world.set("app", "expire-after", "1d").await?;
+    world.wait_configuration(&keys, "lifecycle", "<Days>1</Days>").await?;
+    world.set("app", "expire-after", None).await?;
+    let bucket = world.bucket_object_of("app").await?;
+    let is_noted =
+        |bucket: &Value| text(&bucket["metadata"]["annotations"]["bucketwright.io/record"]).contains("removed");
+    world.app.wait("Bucket", &bucket, is_noted).await?;
+    assert!(world.configuration(&keys, "lifecycle").await.contains("<Days>1</Days>"));
+
+    world.store_proxy.heal();
+    world.wait_configuration(&keys, "lifecycle", "NoSuchLifecycleConfiguration").await?;
+    world.app.wait("Bucket", &bucket, |bucket| !is_noted(bucket)).await.map(drop)
+}
+
+scenario!(a_refused_additional_config_is_named_as_its_user_wrote_it: obc);
+async fn a_refused_additional_config_is_named_as_its_user_wrote_it(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).start().await?;
+    let class = world.add_class("Delete", json!({"bucketwright.io/allow-config": "maxObjects,maxSize,tier"})).await?;
+    for (name, key, value) in [("a", "maxObjects", "5"), ("b", "maxSize", "lots"), ("c", "tier", "gold")] {
+        world.app.apply(merged(world.claim(name, &class), json!({"spec": {"additionalConfig": {key: value}}}))).await?;
+        let warning = world.wait_warning("ObjectBucketClaim", name, &[&format!("spec.additionalConfig.{key}")]).await?;
+        assert!(!warning.contains("bucketwright.io/") && !warning.contains("class's"), "{warning}");
+    }
+    let foreign = world.add_class("Delete", json!({"objectStoreName": "main"})).await?;
+    world.app.apply(world.claim("d", &foreign)).await?;
+    world.wait_warning("ObjectBucketClaim", "d", &["objectStoreName", "alias"]).await.map(drop)
 }
 
 on_stores!(expiry_follows_the_claim_and_the_class: minio[cosi_v1, cosi_v2, obc], garage[cosi_v2]);

@@ -78,3 +78,18 @@ async fn a_class_whose_driver_nobody_serves_can_be_seen(flavour: Flavour) -> Res
     world.app.patch(kind, "app", json!({"metadata": {"finalizers": ["example.com/theirs"]}})).await?;
     wait_metric(&world.host, "bucketwright_unserved_objects", &labels, 0.0).await
 }
+
+scenario!(a_store_that_cannot_keep_tenants_apart_says_so_and_still_serves: cosi_v1);
+async fn a_store_that_cannot_keep_tenants_apart_says_so_and_still_serves(flavour: Flavour) -> Result<()> {
+    let store = rig::Store::start("seaweedfs").await?.expect("SeaweedFS is never skipped");
+    let world = World::on(flavour).store(&store).start().await?;
+    let warns = |condition: &Value| {
+        [&condition["type"], &condition["status"], &condition["reason"]]
+            == ["StoreWarning", "True", "TenantsNotIsolated"]
+            && text(&condition["message"]).contains("4.41")
+    };
+    let has_warning =
+        |driver: &Value| driver["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(warns));
+    assert!(rig::is_ready(&world.system.wait("BucketDriver", &world.name, has_warning).await?));
+    world.provision("app").await?.check().await
+}

@@ -6,10 +6,13 @@ mod brakes;
 mod connection;
 mod drift;
 mod orphans;
+mod recovery;
 mod restore;
 mod second_cluster;
 mod sweep;
 mod uninstall;
+
+use std::ops::Range;
 
 use anyhow::Context;
 
@@ -52,6 +55,17 @@ impl World {
         let first = words[..last].iter().rposition(|word| *word == "kubectl").context("no command")?;
         let line = words[first + 1..=last].join(" ");
         self.plane.kubectl(&line.trim_end_matches('.').split(' ').collect::<Vec<_>>()).await.map(drop)
+    }
+
+    /// Runs shell blocks of a section of the manual, after setting these variables.
+    pub async fn follow_manual(&self, page: &str, heading: &str, blocks: Range<usize>, variables: &str) -> Result<()> {
+        let manual = std::fs::read_to_string(rig::checkout()?.join("docs").join(page))?;
+        let section = manual.split(heading).nth(1).context("no such heading")?;
+        let all: Vec<_> = section.split("```sh").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+        let script = all[blocks].concat();
+        let (tools, folder) = (rig::tool("kubectl")?.with_file_name(""), rig::scratch()?);
+        let script = format!("PATH=\"{}:$PATH\" {variables}\n{script}", tools.display());
+        rig::run(self.plane.command("sh")?.current_dir(&folder).args(["-ec", &script])).await.map(drop)
     }
 
     /// Waits for a line of the host's log that holds all of `words`.

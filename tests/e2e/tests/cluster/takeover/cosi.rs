@@ -80,6 +80,10 @@ async fn a_cosi_cluster_is_taken_over_and_mended(flavour: Flavour) -> Result<()>
     // Its claim went first, so upstream could never revoke it.
     let stuck = leave_access(&world, "stuck", &unready).await?;
     world.app.delete("BucketAccess", "stuck").await?;
+    // The sidecar stopped between its grant and the Secret.
+    let granting = world.app.apply(world.access("granting", "unready", "old")).await?.remove(0);
+    let unpublished = Keys { s3: old_user(&world, &format!("ba-{}", uid(&granting))).await?, ..stuck.clone() };
+    let_in(&world, &unpublished.s3, &unready).await?;
     world
         .app
         .apply(merged(world.class("theirs", "Delete", json!({})), json!({"driverName": "other.example.com"})))
@@ -132,6 +136,10 @@ async fn a_cosi_cluster_is_taken_over_and_mended(flavour: Flavour) -> Result<()>
     }
     world.app.wait_gone("BucketAccess", "stuck").await?;
     stuck.check_revoked().await?;
+    world.wait_keys("granting").await?.check().await?;
+    eventually("the account that nobody recorded to go", || unpublished.check_revoked()).await?;
+    world.app.delete("BucketAccess", "granting").await?;
+    world.app.wait_gone("BucketAccess", "granting").await?;
     world.app.wait_gone("Secret", "stuck").await?;
     world.wait_warning("Bucket", &orphan, &["Orphaned"]).await?;
     assert_eq!(all_buckets(&world).await?, buckets);

@@ -4,6 +4,7 @@
 
 mod cosi;
 mod obc;
+mod rook_settings;
 
 use kube::api::{Patch, PatchParams};
 use rig::{S3, Store, run};
@@ -132,17 +133,11 @@ async fn rotate_adopted(world: &World, name: &str, old: &Keys) -> Result<Keys> {
 /// Stops the host and runs the commands of the manual's section on handing back.
 pub(crate) async fn hand_back(world: &World) -> Result<()> {
     world.host.terminate().await?;
-    let manual = std::fs::read_to_string(rig::checkout()?.join("docs/migrating.md"))?;
-    let section = manual.split("## Handing back").nth(1).unwrap();
-    let script = section.split("```sh").nth(1).unwrap().split("```").next().unwrap();
     let kinds = match world.flavour.api {
         Api::Obc => "KINDS=objectbucketclaims BUCKETS=objectbuckets",
         _ => "KINDS=bucketclaims,bucketaccesses BUCKETS=buckets",
     };
-    let tools = rig::tool("kubectl")?.parent().unwrap().display().to_string();
-    let folder = rig::scratch()?;
-    let mut shell = world.plane.command("sh")?;
-    run(shell.current_dir(&folder).args(["-ec", &format!("PATH=\"{tools}:$PATH\" {kinds}\n{script}")])).await?;
+    world.follow_manual("migrating.md", "## Handing back", 0..1, kinds).await?;
     assert_eq!(world.access_records().await?, [] as [Value; 0]);
     assert_eq!(world.buckets().await?, [] as [Value; 0], "a record is left");
     Ok(())

@@ -117,10 +117,30 @@ async fn an_obc_cluster_can_be_handed_back(flavour: Flavour) -> Result<()> {
     leave_class(&world, "greenfield", json!({})).await?;
     let keys = leave_claim(&world, "own", "greenfield", None).await?;
     let before = world.bucket_of("own").await?;
-    Plan::of(&world).await?.apply_driver(&world).await?;
+    let config = json!({"maxSize": "1G", "bucketLifecycle": "{}"});
+    let rooks = json!({"metadata": {"labels": {"bucket-notification-uploads": "uploads"}}, "spec": {"additionalConfig": config}});
+    world.app.patch("ObjectBucketClaim", "own", rooks).await?;
+    let plan = Plan::of(&world).await?;
+    let losses = plan.0["objects"].as_array().unwrap().iter().flat_map(|it| it["losses"].as_array()).flatten();
+    let [lifecycle, notification] = losses.map(text).collect::<Vec<_>>()[..] else { panic!("{:#}", plan.0) };
+    assert!(
+        lifecycle.contains("additionalConfig.bucketLifecycle") && lifecycle.contains("allow-config"),
+        "{lifecycle}"
+    );
+    assert!(notification.contains("CephBucketNotification uploads"), "{notification}");
+    assert!(plan.0["first"].to_string().contains("ROOK_DISABLE_OBJECT_BUCKET_CLAIM=true"));
+    plan.apply_driver(&world).await?;
     wait_adopted(&world, "Secret", "own").await?;
+    world.provision_with(world.claim("fresh", "greenfield")).await?;
 
     hand_back(&world).await?;
+    world
+        .follow_manual("migrating.md", "## Handing back", 1..2, "STORE=main STORE_NAMESPACE=rook-ceph CLASS=greenfield")
+        .await?;
+    let fresh = world.bucket_of("fresh").await?;
+    let user = format!("{}-{}", name(&fresh), uid(&fresh));
+    let state = json!({"cephUser": user, "objectStoreName": "main", "objectStoreNamespace": "rook-ceph"});
+    assert_eq!(fresh["spec"]["additionalState"], state);
     let after = world.bucket_of("own").await?;
     assert_eq!(
         (&after["spec"], &after["metadata"]["finalizers"]),
@@ -133,6 +153,8 @@ async fn an_obc_cluster_can_be_handed_back(flavour: Flavour) -> Result<()> {
 scenario!(an_orphan_that_gets_a_new_claim_loses_its_old_key: rook_obc);
 async fn an_orphan_that_gets_a_new_claim_loses_its_old_key(flavour: Flavour) -> Result<()> {
     let Some(world) = before_the_switch(flavour).await? else { return Ok(()) };
+    let nothing_to_stop = run(world.plane.command(rig::binary()?)?.arg("adopt")).await?;
+    assert!(!nothing_to_stop.contains("Stop"), "{nothing_to_stop}");
     leave_class(&world, "greenfield", json!({})).await?;
     let (old, bucket) = (leave_claim(&world, "lost", "greenfield", None).await?, object_bucket_name(&world, "lost"));
     for kind in ["Secret", "ConfigMap", "ObjectBucketClaim"] {

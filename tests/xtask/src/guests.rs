@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::{
+    rust_flags::hide_folders,
     shell::{Folders, Run, install, packages, step},
     wasm_target::{self, TARGET},
 };
@@ -49,6 +50,10 @@ impl Workspace {
         let mut cargo = self.cargo(folders)?;
         let listed: Vec<_> = guests.iter().map(|guest| guest.name.as_str()).collect();
         step(format_args!("Building {} for WebAssembly", listed.join(", ")));
+        // The folders of the registries must be there before they can be hidden.
+        self.cargo(folders)?.args(["tree", "--depth=0", "--target", TARGET]).read()?;
+        let sysroot = Command::new("rustc").arg("--print=sysroot").read()?;
+        hide_folders(&mut cargo, Path::new(sysroot.trim()), &wasm_target::rustc_fact("commit-hash: ")?);
         cargo.args(["build", "--release", "--target", TARGET]);
         cargo.args(guests.iter().map(|guest| format!("--package={}", guest.package))).run()?;
 

@@ -5,6 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::{
+    go,
     guests::{DRIVERS, FIXTURES},
     shell::{Folders, Run, step},
     tools::{Group, installer_cargo},
@@ -20,6 +21,7 @@ pub fn run(folders: &Folders) -> Result<()> {
         cargo.args(["fmt", "--all", "--check"]).run()?;
     }
     scripts(folders)?;
+    go::lint(folders)?;
     step("Running clippy");
     for workspace in [DRIVERS, FIXTURES] {
         workspace.cargo(folders)?.args(CLIPPY).args(["--all-targets", "--target", TARGET]).args(DENY_WARNINGS).run()?;

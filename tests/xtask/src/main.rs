@@ -1,10 +1,14 @@
 //! `cargo xtask`: the repository's chores, each with the set-up that it needs.
 
+mod ceph;
+mod go;
 mod guests;
 mod host;
 mod image;
 mod lint;
 mod manifests;
+#[path = "../../../host/cli/src/driver/build/rust_flags.rs"]
+mod rust_flags;
 mod shell;
 mod steps;
 mod test;

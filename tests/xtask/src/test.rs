@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, process::Command};
 use anyhow::Result;
 
 use crate::{
+    go,
     guests::{self, DRIVERS},
     host, lint,
     shell::{Folders, Run, packages},
@@ -90,6 +91,9 @@ fn compute(steps: &mut Steps, folders: &Folders, scope: Scope) {
     let histories = (scope == Scope::Quick).then_some(("HISTORIES", QUICK_HISTORIES));
     steps.run("Simulation", || folders.cargo().args(SIMULATION).envs(histories).run());
     steps.run("The drivers' unit tests", || DRIVERS.cargo(folders)?.args(TEST).run());
+    if scope != Scope::Quick {
+        steps.run("The Go SDK's unit tests", || go::test(folders));
+    }
     if scope == Scope::Ci {
         steps.run("Lints", || lint::run(folders));
     }

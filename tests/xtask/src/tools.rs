@@ -27,13 +27,18 @@ pub enum Group {
     Python,
     /// Azurite
     Node,
+    /// Go and staticcheck
+    Go,
+    /// Ceph 20, on Debian only
+    Ceph,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Packages {
     conda: &'static [&'static str],
     pypi: &'static [&'static str],
     npm: &'static [&'static str],
+    go: &'static [&'static str],
 }
 
 impl Group {
@@ -56,6 +61,8 @@ impl Group {
                 ..conda(&["python=3.12", "pip"])
             },
             Self::Node => Packages { npm: &["azurite@3.35.0"], ..conda(&["nodejs=22"]) },
+            Self::Go => Packages { go: &["honnef.co/go/tools/cmd/staticcheck@v0.8.2"], ..conda(&["go-nocgo=1.26.3"]) },
+            Self::Ceph => Packages::default(),
         }
     }
 
@@ -64,7 +71,11 @@ impl Group {
         let prefix = folders.cache.join("tools").join(format!("{self:?}").to_lowercase());
         let bin = prefix.join("bin");
         let packages = self.packages();
-        fill_once(&prefix, &format!("{packages:?}"), || {
+        let recipe = [packages.conda, packages.pypi, packages.npm, packages.go].concat().join(" ");
+        fill_once(&prefix, &recipe, || {
+            if matches!(self, Self::Ceph) {
+                return crate::ceph::unpack(&prefix);
+            }
             conda_install(folders, &prefix, packages.conda)?;
             if !packages.pypi.is_empty() {
                 step(format_args!("Installing {} from PyPI", packages.pypi.join(", ")));
@@ -80,6 +91,14 @@ impl Group {
                     .args(["--no-update-notifier", "--loglevel=error", "--prefix"])
                     .arg(&prefix)
                     .args(packages.npm)
+                    .run()?;
+            }
+            for program in packages.go {
+                step(format_args!("Building {program}"));
+                Command::new(bin.join("go"))
+                    .env_remove("GOROOT")
+                    .env("GOBIN", &bin)
+                    .args(["install", program])
                     .run()?;
             }
             Ok(())

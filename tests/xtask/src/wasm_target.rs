@@ -4,12 +4,11 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result};
 
+pub use crate::rust_flags::TARGET;
 use crate::{
     shell::{Folders, Run, fill_once, install, remove, step},
     tools::conda_install,
 };
-
-pub const TARGET: &str = "wasm32-unknown-unknown";
 
 /// Makes the target usable, and returns the environment that cargo then needs.
 pub fn provide(folders: &Folders) -> Result<Option<(&'static str, String)>> {
@@ -20,17 +19,20 @@ pub fn provide(folders: &Folders) -> Result<Option<(&'static str, String)>> {
     if installed()? {
         return Ok(None);
     }
-    let rustc = Command::new("rustc").arg("-vV").read()?;
-    let field = |name| rustc.lines().find_map(|line| line.strip_prefix(name)).context("cannot read `rustc -vV`");
-    let sysroot = folders.cache.join("sysroot").join(field("commit-hash: ")?);
+    let sysroot = folders.cache.join("sysroot").join(rustc_fact("commit-hash: ")?);
     if !sysroot.exists() {
         step(format_args!("Adding the {TARGET} target"));
         if Command::new("rustup").args(["target", "add", TARGET]).run().is_ok() && installed()? {
             return Ok(None);
         }
     }
-    fill_once(&sysroot, "", || build_sysroot(folders, field("release: ")?, &sysroot))?;
+    fill_once(&sysroot, "", || build_sysroot(folders, &rustc_fact("release: ")?, &sysroot))?;
     Ok(Some(("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS", format!("--sysroot {}", sysroot.display()))))
+}
+
+pub fn rustc_fact(label: &str) -> Result<String> {
+    let facts = Command::new("rustc").arg("-vV").read()?;
+    Ok(facts.lines().find_map(|line| line.strip_prefix(label)).context("cannot read `rustc -vV`")?.to_owned())
 }
 
 /// A prebuilt library works only with the very compiler that made it, so this builds one from source.
@@ -38,14 +40,19 @@ fn build_sysroot(folders: &Folders, release: &str, sysroot: &Path) -> Result<()>
     step(format_args!("rustup cannot supply {TARGET}; building its standard library instead"));
     let (source, build) = (sysroot.join("source"), sysroot.join("build"));
     conda_install(folders, &source, &[&format!("rust-src={release}")])?;
+    let library = source.join("lib/rustlib/src/rust");
+    let hide = format!("--remap-path-prefix={}=/rustc/{}", library.display(), rustc_fact("commit-hash: ")?);
     folders
         .cargo()
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("RUSTFLAGS", "-Zforce-unstable-if-unmarked -Cembed-bitcode=yes -Cpanic=abort")
+        .env(
+            "CARGO_ENCODED_RUSTFLAGS",
+            ["-Zforce-unstable-if-unmarked", "-Cembed-bitcode=yes", "-Cpanic=abort", &hide].join("\x1f"),
+        )
         .env("CARGO_TARGET_DIR", &build)
         .args(["build", "--locked", "--release", "--target", TARGET, "--package=std", "--package=panic_abort"])
         .args(["--features=std/compiler-builtins-mem", "--manifest-path"])
-        .arg(source.join("lib/rustlib/src/rust/library/sysroot/Cargo.toml"))
+        .arg(library.join("library/sysroot/Cargo.toml"))
         .run()?;
     let libraries = sysroot.join("lib/rustlib").join(TARGET).join("lib");
     for entry in fs::read_dir(build.join(TARGET).join("release/deps"))? {

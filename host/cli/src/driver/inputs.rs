@@ -1,16 +1,15 @@
 //! A driver's config, secrets and limits: from a manifest, then files, then the environment, then flags.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use bucketwright_api::bucket_driver::BucketDriverSpec;
 use bucketwright_controller::call_limits;
 use bucketwright_driver::{Description, InputKind, Pairs};
-use bucketwright_sandbox::{AllowedHosts, Setup};
-use serde_json::{Map, Value};
+use bucketwright_sandbox::{AllowedHosts, Limits, Setup};
+use kube::api::ObjectMeta;
 
-use super::manifest_file;
+use super::manifest_file::{self, Holder, read_values, with_needed_keys};
 use super::source::read_bounded;
 
 /// Above the largest manifest that an API server takes.
@@ -25,16 +24,16 @@ pub(super) struct Inputs {
     /// A value of the admin Secret. BUCKETWRIGHT_SECRET_<KEY> and --secret-file keep it out of the process list
     #[arg(long, value_name = "KEY=VALUE")]
     secret: Vec<String>,
-    /// A YAML or JSON map of config values
+    /// A YAML or JSON map of config values, or a ConfigMap
     #[arg(long, value_name = "FILE")]
     config_file: Option<PathBuf>,
-    /// A YAML or JSON map of secret values
+    /// A YAML or JSON map of secret values, or a Secret
     #[arg(long, value_name = "FILE")]
     secret_file: Option<PathBuf>,
     /// Start from the BucketDriver in this file, and from its Secret if that is there too
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
-    /// Where the driver may connect: [scheme://]host[:port] or *.suffix. Nowhere by default
+    /// Where the driver may connect: [scheme://]host[:port] or *.suffix. Nowhere by default. Replaces a manifest's list
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     allow_host: Vec<String>,
     /// How long one call may take [default: 30s]
@@ -48,20 +47,31 @@ pub(super) struct Inputs {
 /// All the sources, merged.
 #[derive(Default)]
 pub(super) struct Given {
-    pub name: Option<String>,
-    /// The BucketDriver's labels and annotations.
-    pub metadata: Map<String, Value>,
+    /// The BucketDriver's name, labels and annotations.
+    pub metadata: ObjectMeta,
     pub spec: BucketDriverSpec,
-    pub secrets: Pairs,
+    /// The admin Secret, under its own keys.
+    pub secret: Holder,
     pub ca_bundle: Option<String>,
     pub client_identity: Option<String>,
 }
 
 impl Given {
+    /// The admin Secret, as the driver reads it.
+    pub fn secrets(&self) -> Pairs {
+        with_needed_keys(self.secret.data.clone(), self.spec.secret_ref.as_ref())
+    }
+
+    fn add_secrets(&mut self, values: Pairs) {
+        let held_as =
+            |key: String| self.spec.secret_ref.as_ref().and_then(|it| it.keys.get(&key)).cloned().unwrap_or(key);
+        self.secret.data.extend(values.into_iter().map(|(key, value)| (held_as(key), value)));
+    }
+
     pub fn setup(&self) -> Result<Setup> {
         Ok(Setup {
             config: self.spec.config.clone(),
-            secrets: self.secrets.clone(),
+            secrets: self.secrets(),
             allowed_hosts: AllowedHosts::parse(&self.spec.allowed_hosts)?,
             ca_bundle: self.ca_bundle.clone(),
             client_identity: self.client_identity.clone(),
@@ -81,15 +91,30 @@ pub(super) enum AmbientSecrets {
 impl Inputs {
     pub fn gather(&self, description: &Description, ambient: AmbientSecrets) -> Result<Given> {
         let mut given = self.manifest.as_deref().map(manifest_file::read).transpose()?.unwrap_or_default();
-        given.spec.config.extend(map_file(self.config_file.as_deref())?);
-        given.spec.config.extend(environment("BUCKETWRIGHT_CONFIG_", description, InputKind::Config));
-        given.spec.config.extend(pairs("--config", &self.config)?);
-        given.secrets.extend(map_file(self.secret_file.as_deref())?);
-        if ambient == AmbientSecrets::Use {
-            given.secrets.extend(environment("BUCKETWRIGHT_SECRET_", description, InputKind::Secret));
+        let file = |path: &Option<PathBuf>, kind| path.as_deref().map(|path| read_values(path, kind)).transpose();
+        let name_of = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
+        for (origin, values) in [
+            (format!("spec.config in {}", name_of(&self.manifest)), given.spec.config.clone()),
+            (name_of(&self.config_file), file(&self.config_file, "ConfigMap")?.unwrap_or_default().data),
+            ("the environment".to_owned(), environment("BUCKETWRIGHT_CONFIG_", description, InputKind::Config)),
+            ("--config".to_owned(), pairs("--config", &self.config)?),
+        ] {
+            refuse_unknown_keys(description, &values, &origin)?;
+            given.spec.config.extend(values);
         }
-        given.secrets.extend(pairs("--secret", &self.secret)?);
-        given.spec.allowed_hosts.extend(self.allow_host.iter().cloned());
+        if let Some(Holder { metadata, data }) = file(&self.secret_file, "Secret")? {
+            given.add_secrets(data);
+            if metadata.name.is_some() {
+                given.secret.metadata = metadata;
+            }
+        }
+        if ambient == AmbientSecrets::Use {
+            given.add_secrets(environment("BUCKETWRIGHT_SECRET_", description, InputKind::Secret));
+        }
+        given.add_secrets(pairs("--secret", &self.secret)?);
+        if !self.allow_host.is_empty() {
+            given.spec.allowed_hosts.clone_from(&self.allow_host);
+        }
         let limits = &mut given.spec.limits;
         limits.timeout = self.timeout.clone().or(limits.timeout.take());
         limits.memory = self.memory.clone().or(limits.memory.take());
@@ -118,12 +143,15 @@ pub(super) struct StoreArgs {
     /// Show each of the driver's HTTP exchanges, redacted, and its whole log
     #[arg(long)]
     pub trace: bool,
+    /// Show where in the driver a crash happened. `build --debug` keeps the names of its functions
+    #[arg(long)]
+    pub backtrace: bool,
 }
 
 impl StoreArgs {
     pub fn setup(&self, description: &Description) -> Result<Setup> {
         let given = self.inputs.gather(description, AmbientSecrets::Use)?;
-        validate(description, InputKind::Secret, &given.secrets, "--secret")?;
+        validate(description, InputKind::Secret, &given.secrets(), "--secret")?;
         let setup = given.setup()?;
         Ok(Setup {
             name: description.name.clone(),
@@ -131,6 +159,12 @@ impl StoreArgs {
             client_identity: self.client_certificate.as_deref().map(read_text).transpose()?.or(given.client_identity),
             ..setup
         })
+    }
+
+    pub fn limits(&self) -> Result<Limits> {
+        let mut spec = BucketDriverSpec::default();
+        (spec.limits.timeout, spec.limits.memory) = (self.inputs.timeout.clone(), self.inputs.memory.clone());
+        call_limits(&spec).map_err(Error::msg)
     }
 
     pub fn bucket_parameters(&self, description: &Description) -> Result<Pairs> {
@@ -146,6 +180,13 @@ impl StoreArgs {
 
 pub(super) fn validate(description: &Description, kind: InputKind, given: &Pairs, flag: &str) -> Result<()> {
     description.validate(kind, given).map_err(|problem| anyhow!("{flag}: {problem}"))
+}
+
+/// Says where an unknown key was written. Another source may still give a required one.
+fn refuse_unknown_keys(description: &Description, values: &Pairs, origin: &str) -> Result<()> {
+    let mut lenient = description.clone();
+    lenient.inputs.iter_mut().for_each(|input| input.required = false);
+    validate(&lenient, InputKind::Config, values, origin)
 }
 
 /// The sandbox names a BucketDriver's field, where a user of these commands needs the flag.
@@ -181,18 +222,4 @@ fn environment(prefix: &str, description: &Description, kind: InputKind) -> Pair
 pub(super) fn read_text(path: &Path) -> Result<String> {
     String::from_utf8(read_bounded(path, MAX_FILE_SIZE)?)
         .map_err(|_| anyhow!("{} is not UTF-8 text; save it as UTF-8", path.display()))
-}
-
-/// Errors give the place, and quote no line: it could hold a secret.
-pub(super) fn yaml_options() -> serde_saphyr::Options {
-    serde_saphyr::options! { with_snippet: false }
-}
-
-fn map_file(path: Option<&Path>) -> Result<Pairs> {
-    let Some(path) = path else { return Ok(Pairs::new()) };
-    let map: Option<BTreeMap<String, Option<String>>> =
-        serde_saphyr::from_str_with_options(&read_text(path)?, yaml_options())
-            .map_err(Error::from)
-            .with_context(|| format!("{} must be YAML or JSON with one `key: value` for each entry", path.display()))?;
-    Ok(map.into_iter().flatten().filter_map(|(key, value)| Some((key, value?))).collect())
 }

@@ -6,9 +6,11 @@ use bucketwright_api::bucket_driver::{KeyRef, OciSource, PemSource, SecretRef};
 use bucketwright_driver::InputKind;
 use bucketwright_sandbox::Sandbox;
 use indicatif::HumanBytes;
+use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::inputs::{AmbientSecrets, Given, Inputs, validate};
+use super::manifest_file::{API_VERSION, Holder, object_name};
 use super::source::{CONFIG_MAP_LIMIT, Loaded, PLAIN_APPLY_LIMIT, Source};
 use super::transfer::Registry;
 use crate::output::{Format, remark};
@@ -24,9 +26,9 @@ pub(super) struct Args {
     /// The BucketDriver's name, which classes give as their driver; by default the driver's own
     #[arg(long, value_parser = object_name)]
     name: Option<String>,
-    /// The controller's namespace
-    #[arg(short, long, default_value = "bucketwright-system", value_parser = object_name)]
-    namespace: String,
+    /// The controller's namespace [default: that of the Secret in a file, or bucketwright-system]
+    #[arg(short, long, value_parser = object_name)]
+    namespace: Option<String>,
     /// The name of the admin Secret [default: NAME-admin]
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     secret_name: Option<String>,
@@ -39,27 +41,20 @@ pub(super) struct Args {
     inputs: Inputs,
 }
 
-fn object_name(name: &str) -> Result<String> {
-    // Leaves room for a suffix such as `-driver`.
-    ensure!(
-        name.len() <= 240 && bucketwright_api::is_object_name(name),
-        "{name:?} cannot name a Kubernetes object; use lower-case letters, digits, `-` and `.`"
-    );
-    Ok(name.to_owned())
-}
-
 pub(super) async fn run(args: Args, format: Format) -> Result<()> {
     let driver = args.source.load().await?;
     let description = driver.module.describe().await?;
     let given = args.inputs.gather(&description, AmbientSecrets::Ignore)?;
     // What the controller would refuse is refused here.
     Sandbox::new(&driver.module, given.setup()?).await?;
-    let Given { name, metadata: mut own_metadata, mut spec, secrets, .. } = given;
-    let name = match args.name.or(name) {
+    let secrets = given.secrets();
+    let Given { metadata: own_metadata, mut spec, secret: Holder { metadata: of_secret, data }, .. } = given;
+    let name = match args.name.or(own_metadata.name.clone()) {
         Some(name) => name,
         None => object_name(&description.name).map_err(|error| error.context("give --name"))?,
     };
-    let metadata = |name: &str| json!({"name": name, "namespace": args.namespace});
+    let namespace = args.namespace.or(of_secret.namespace.clone()).unwrap_or_else(|| "bucketwright-system".to_owned());
+    let metadata = |name: &str| json!({"name": name, "namespace": namespace});
     let mut objects = Vec::new();
 
     let earlier = std::mem::take(&mut spec.source);
@@ -72,29 +67,25 @@ pub(super) async fn run(args: Args, format: Format) -> Result<()> {
         spec.source.config_map = Some(KeyRef { name, key: Some(MODULE_KEY.into()) });
     }
 
-    let named = args.secret_name.or(spec.secret_ref.take().map(|secret| secret.name));
+    let named = args.secret_name.or(spec.secret_ref.as_ref().map(|it| it.name.clone())).or(of_secret.name.clone());
     let secret = named.clone().unwrap_or_else(|| format!("{name}-admin"));
     let required = description.inputs_of(InputKind::Secret).filter(|input| input.required);
     let required: Vec<_> = required.map(|input| input.name.as_str()).collect();
     if !secrets.is_empty() {
         validate(&description, InputKind::Secret, &secrets, "--secret")?;
-        objects
-            .push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata(&secret), "stringData": secrets}));
+        let metadata = ObjectMeta { name: Some(secret.clone()), namespace: Some(namespace.clone()), ..of_secret };
+        objects.push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
     } else if !required.is_empty() {
-        remark(format_args!(
-            "The driver needs the Secret {}/{secret}, with {}.",
-            args.namespace,
-            required.join(" and ")
-        ));
+        remark(format_args!("The driver needs the Secret {namespace}/{secret}, with {}.", required.join(" and ")));
     }
     if !secrets.is_empty() || !required.is_empty() || named.is_some() {
-        spec.secret_ref = Some(SecretRef { name: secret });
+        spec.secret_ref = Some(SecretRef { name: secret, ..spec.secret_ref.unwrap_or_default() });
     }
     if spec.allowed_hosts.is_empty() && !description.store(&spec.config).is_empty() {
         remark("The driver will reach no host. Name its store with --allow-host.");
     }
-    own_metadata.insert("name".to_owned(), name.into());
-    objects.push(json!({"apiVersion": "bucketwright.io/v1alpha1", "kind": "BucketDriver", "metadata": own_metadata, "spec": spec}));
+    let own_metadata = ObjectMeta { name: Some(name), ..own_metadata };
+    objects.push(json!({"apiVersion": API_VERSION, "kind": "BucketDriver", "metadata": own_metadata, "spec": spec}));
 
     let yaml = objects.iter().map(document).collect::<Result<Vec<_>>>()?.join("---\n");
     format.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects}), yaml.trim_end())

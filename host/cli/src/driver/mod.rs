@@ -1,8 +1,10 @@
 //! `bucketwright driver`: what a vendor needs, from an empty folder to a manifest, with no cluster.
 
+mod build;
 mod inputs;
 mod inspect;
 mod interrupt;
+mod language;
 mod manifest;
 mod manifest_file;
 mod new;
@@ -11,6 +13,7 @@ mod source;
 mod test;
 mod trace;
 mod transfer;
+mod yaml;
 
 use std::process::ExitCode;
 
@@ -32,6 +35,8 @@ pub(crate) struct Args {
 enum Command {
     /// Start a driver project that already passes `test`
     New(new::Args),
+    /// Compile a project in Rust, Go or Python to driver.wasm
+    Build(build::Args),
     /// Show what a driver is, accepts and imports
     Inspect(inspect::Args),
     /// Call one operation on a store or, given none, take a bucket and a key through a whole life
@@ -51,6 +56,7 @@ pub(crate) async fn run(Args { command, output }: Args) -> Result<ExitCode> {
         Command::Run(args) => return run::run(args, output).await,
         Command::Test(args) => return test::run(args, output).await,
         Command::New(args) => new::run(&args, output)?,
+        Command::Build(args) => build::run(&args, output)?,
         Command::Inspect(args) => inspect::run(args, output).await?,
         Command::Push(args) => transfer::push(args, output).await?,
         Command::Pull(args) => transfer::pull(args, output).await?,

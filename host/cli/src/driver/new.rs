@@ -7,13 +7,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 use include_dir::{Dir, DirEntry, include_dir};
 use serde_json::json;
 
+use super::language::Language;
 use crate::output::Format;
 
 static RUST: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates/rust");
+static GO: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates/go");
 static PYTHON: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates/python");
 
 #[derive(clap::Args)]
@@ -27,12 +28,6 @@ pub(super) struct Args {
     /// The language to write it in
     #[arg(long, value_enum, default_value_t = Language::Rust)]
     lang: Language,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Language {
-    Rust,
-    Python,
 }
 
 pub(super) fn run(Args { folder, name, lang }: &Args, format: Format) -> Result<()> {
@@ -54,6 +49,7 @@ pub(super) fn run(Args { folder, name, lang }: &Args, format: Format) -> Result<
 
     let template = match lang {
         Language::Rust => &RUST,
+        Language::Go => &GO,
         Language::Python => &PYTHON,
     };
     write(template, folder, &name).with_context(|| format!("cannot write to {shown}"))?;

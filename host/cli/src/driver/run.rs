@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use bucketwright_driver::{
-    Account, Bucket, Deletion, Driver, Error, Identity, Mode, Pairs, Permission, Requester, Title, feature,
+    Account, Bucket, Deletion, Driver, Error, ErrorKind, Identity, Mode, Pairs, Permission, Requester, Title, feature,
 };
 use bucketwright_sandbox::Sandbox;
 use clap::ValueEnum;
@@ -32,6 +32,10 @@ enum Operation {
     /// Write each --set, then read
     Settings,
     Usage,
+    InspectStore,
+    ListBuckets,
+    ListAccounts,
+    HasAccount,
 }
 
 #[derive(clap::Args)]
@@ -71,6 +75,9 @@ struct Subject {
     /// A setting to write, such as max-bytes=1000000. An empty value turns it off
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Where a listing goes on: the `next` of its last page
+    #[arg(long)]
+    cursor: Option<String>,
     /// Print the credentials that grant returns
     #[arg(long)]
     show_secrets: bool,
@@ -101,7 +108,7 @@ struct Session {
 
 pub(super) async fn run(args: Args, format: Format) -> Result<ExitCode> {
     let Args { source, operation, subject, store } = args;
-    let module = source.load().await?.module;
+    let module = source.load_with(store.backtrace).await?.module;
     let description = module.describe().await?;
     let mut setup = store.setup(&description)?;
     setup.interceptor = trace::start(store.trace, LevelFilter::INFO);
@@ -112,8 +119,9 @@ pub(super) async fn run(args: Args, format: Format) -> Result<ExitCode> {
         ensure!(description.has(needed), "the {} driver does not declare the feature {needed:?}", description.name);
     }
     ensure!(changes.is_empty() || matches!(operation, None | Some(Operation::Settings)), "--set goes with `settings`");
-    let uses_account = matches!(operation, Some(Operation::Grant | Operation::Revoke));
-    let uses_bucket = operation.is_some_and(|operation| operation != Operation::Check);
+    let uses_account = matches!(operation, Some(Operation::Grant | Operation::Revoke | Operation::HasAccount));
+    let of_whole_store = [Operation::Check, Operation::InspectStore, Operation::ListBuckets, Operation::ListAccounts];
+    let uses_bucket = operation.is_some_and(|operation| !of_whole_store.contains(&operation));
     ensure!(!uses_bucket || subject.bucket.is_some(), "this operation needs --bucket NAME");
     ensure!(!uses_account || subject.account.is_some(), "this operation needs --account NAME");
 
@@ -233,8 +241,18 @@ impl Session {
                 json!(driver.read_settings(who, bucket).await?)
             }
             Operation::Usage => json!(driver.measure_usage(who, bucket).await?),
+            Operation::InspectStore => exported("store", driver.inspect_store().await?)?,
+            Operation::ListBuckets => exported("inventory", driver.list_buckets(subject.cursor.as_deref()).await?)?,
+            Operation::ListAccounts => exported("inventory", driver.list_accounts(subject.cursor.as_deref()).await?)?,
+            Operation::HasAccount => json!({"exists": exported("inventory", driver.has_account(who, account).await?)?}),
         })
     }
+}
+
+fn exported(interface: &str, reply: Option<impl serde::Serialize>) -> Result<Value, Error> {
+    let missing =
+        || Error::new(ErrorKind::NeedsChange, "NotExported", format!("the driver does not export `{interface}`"));
+    reply.map(|reply| json!(reply)).ok_or_else(missing)
 }
 
 /// A line for each value in a reply, however deep.
@@ -243,6 +261,7 @@ fn indented(reply: &Value) -> String {
         Value::Object(_) | Value::Null => indented(value),
         Value::String(text) if text.is_empty() => format!("\n      {key}: (off)"),
         Value::String(text) => format!("\n      {key}: {text}"),
+        Value::Array(entries) => entries.iter().map(|entry| format!("\n      {key}: {entry}")).collect(),
         other => format!("\n      {key}: {other}"),
     };
     reply.as_object().into_iter().flatten().map(line).collect()

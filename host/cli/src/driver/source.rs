@@ -1,14 +1,18 @@
 //! Getting a driver from a file or a registry.
 
+use std::convert::Infallible;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bucketwright_sandbox::{Engine, MAX_MODULE_SIZE, Module, unpack};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use indicatif::HumanBytes;
 
 use super::transfer::{Registry, pinned};
+use crate::output::remark;
 
 /// The most that a ConfigMap holds.
 pub(super) const CONFIG_MAP_LIMIT: usize = 1024 * 1024;
@@ -36,10 +40,14 @@ pub(super) struct Loaded {
 
 impl Source {
     pub async fn load(&self) -> Result<Loaded> {
-        let Some(reference) = reference(&self.driver) else { return load_file(&self.driver).await };
+        self.load_with(false).await
+    }
+
+    pub async fn load_with(&self, backtraces: bool) -> Result<Loaded> {
+        let Some(reference) = reference(&self.driver) else { return load_file(&self.driver, backtraces).await };
         let (wasm, digest) = self.registry.pull(reference, None).await?;
         let image = Some(pinned(reference, &digest));
-        Ok(Loaded { image, ..compile(wasm).await.with_context(|| format!("cannot load {reference}"))? })
+        Ok(Loaded { image, ..compile(wasm, backtraces).await.with_context(|| format!("cannot load {reference}"))? })
     }
 }
 
@@ -52,9 +60,9 @@ fn reference(driver: &Path) -> Option<&str> {
     (is_host && !is_file).then(|| text.trim_start_matches("oci://"))
 }
 
-pub(super) async fn load_file(path: &Path) -> Result<Loaded> {
+pub(super) async fn load_file(path: &Path, backtraces: bool) -> Result<Loaded> {
     let bytes = read_bounded(path, MAX_MODULE_SIZE)?;
-    compile(bytes).await.with_context(|| format!("cannot load {}", path.display()))
+    compile(bytes, backtraces).await.with_context(|| format!("cannot load {}", path.display()))
 }
 
 pub(super) fn read_bounded(path: &Path, limit: usize) -> Result<Vec<u8>> {
@@ -65,10 +73,28 @@ pub(super) fn read_bounded(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-async fn compile(bytes: Vec<u8>) -> Result<Loaded> {
+async fn compile(bytes: Vec<u8>, backtraces: bool) -> Result<Loaded> {
     let (wasm, cache) = (unpack(bytes)?, dirs::cache_dir().map(|cache| cache.join("bucketwright/compiled")));
-    let module = Engine::on_every_core(cache.as_deref())?.compile(wasm.clone()).await?;
+    let engine = if backtraces { Engine::with_backtraces } else { Engine::on_every_core }(cache.as_deref())?;
+    let module = tokio::select! {
+        module = engine.compile(wasm.clone()) => module?,
+        never = show_progress(wasm.len()) => match never {},
+    };
     Ok(Loaded { module, wasm, image: None })
+}
+
+/// The compiler does not say how far it is, so this shows that time passes. A small or cached driver shows nothing.
+async fn show_progress(size: usize) -> Infallible {
+    const LARGE: usize = 2 << 20;
+    if size >= LARGE {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        remark(format_args!("Compiling {} of WebAssembly. The result is kept for next time.", HumanBytes(size as u64)));
+        for seconds in (7..).step_by(5) {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            remark(format_args!("Still compiling, after {seconds} s."));
+        }
+    }
+    std::future::pending().await
 }
 
 impl Loaded {

@@ -3,18 +3,37 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bucketwright_conformance::{CHECKS, Check, Error, Kit, Options};
+use bucketwright_sandbox::{Interceptor, Module, Setup};
 use tracing::level_filters::LevelFilter;
 
 use super::inputs::{StoreArgs, with_flag_hint};
-use super::source::Source;
+use super::source::{Source, read_bounded};
 use super::{interrupt, trace};
-use crate::output::Format;
+use crate::output::{Format, remark};
 
 const MAX_PATIENCE: Duration = Duration::from_secs(3600);
+const MAX_RECORDING_SIZE: usize = 256 << 20;
+const NOT_WITH_REPLAY: [&str; 14] = [
+    "record",
+    "thorough",
+    "inventory",
+    "patience",
+    "config",
+    "config_file",
+    "secret",
+    "secret_file",
+    "manifest",
+    "allow_host",
+    "ca_bundle",
+    "client_certificate",
+    "bucket_parameter",
+    "account_parameter",
+];
 
 #[derive(clap::Args)]
 #[command(after_long_help = list_of_checks())]
@@ -38,6 +57,12 @@ pub(super) struct Args {
     /// Also write the results here, as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Keep the run's exchanges in this file, with stand-ins for its secrets. Read it before you publish it
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["thorough", "inventory"])]
+    record: Option<PathBuf>,
+    /// Answer every request from a file that --record wrote, with no store. The config comes from that file
+    #[arg(long, value_name = "FILE", conflicts_with_all = NOT_WITH_REPLAY)]
+    replay: Option<PathBuf>,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -64,29 +89,47 @@ impl Args {
         }
         Ok(chosen)
     }
+
+    async fn kit(&self, module: &Module, interceptor: Option<Arc<dyn Interceptor>>) -> Result<Result<Kit, Error>> {
+        let description = module.describe().await?;
+        if let Some(file) = &self.replay {
+            let recording = serde_json::from_slice(&read_bounded(file, MAX_RECORDING_SIZE)?)
+                .with_context(|| format!("{} is not a file that --record wrote", file.display()))?;
+            let setup = Setup { name: description.name, limits: self.store.limits()?, interceptor, ..Setup::default() };
+            return Ok(Kit::replaying(module, setup, recording).await);
+        }
+        let setup = Setup { interceptor, ..self.store.setup(&description)? };
+        let options = Options {
+            patience: self.patience.min(MAX_PATIENCE),
+            thorough: self.thorough,
+            inventory: self.inventory.clone(),
+            bucket_parameters: self.store.bucket_parameters(&description)?,
+            account_parameters: self.store.account_parameters(&description)?,
+        };
+        let Some(file) = &self.record else { return Ok(Kit::new(module, setup, options).await) };
+        // A bad path shows before the run.
+        fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(file)
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        Ok(Kit::recording(module, setup, options).await)
+    }
 }
 
 pub(super) async fn run(args: Args, format: Format) -> Result<ExitCode> {
     let checks = args.chosen()?;
-    let module = args.source.load().await?.module;
-    let description = module.describe().await?;
-    let mut setup = args.store.setup(&description)?;
+    let module = args.source.load_with(args.store.backtrace).await?.module;
     // Most of what a driver would log here is about faults that the kit made.
-    setup.interceptor = trace::start(args.store.trace, LevelFilter::OFF);
-    let options = Options {
-        patience: args.patience.min(MAX_PATIENCE),
-        thorough: args.thorough,
-        inventory: args.inventory,
-        bucket_parameters: args.store.bucket_parameters(&description)?,
-        account_parameters: args.store.account_parameters(&description)?,
-    };
+    let interceptor =
+        trace::start(args.store.trace, if args.store.backtrace { LevelFilter::ERROR } else { LevelFilter::OFF });
     let write_junit = |xml: &str| match &args.junit {
         Some(file) => fs::write(file, xml).with_context(|| format!("cannot write {}", file.display())),
         None => Ok(()),
     };
     // A bad path shows before the run, and an earlier report is not taken for this one.
     write_junit("")?;
-    let kit = match Kit::new(&module, setup, options).await {
+    let kit = match args.kit(&module, interceptor).await? {
         Err(Error::Unusable(error)) => bail!("nothing was tested, because check failed: {}", with_flag_hint(&error)),
         kit => kit?,
     };
@@ -94,5 +137,17 @@ pub(super) async fn run(args: Args, format: Format) -> Result<ExitCode> {
     let report = kit.run(&checks, &interrupt::watch(kit.prefix())?, |result| format.progress(result)).await;
     format.print(&report, format_args!("\n{report}"))?;
     write_junit(&report.junit()?)?;
+    if let Some((file, (recording, left_out))) =
+        args.record.as_ref().and_then(|file| Some((file, kit.take_recording()?)))
+    {
+        fs::write(file, serde_json::to_vec_pretty(&recording)?)
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        if !left_out.is_empty() {
+            remark(format_args!(
+                "Not recorded, since a reply that is not text could hide a secret: {}",
+                left_out.join(", ")
+            ));
+        }
+    }
     Ok(ExitCode::from(if report.interrupted { interrupt::STATUS } else { u8::from(!report.passed()) }))
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use bucketwright_registry::{Access, Image, Login, PublicKey};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
@@ -57,6 +57,12 @@ fn progress_bar(verb: &'static str) -> Result<impl Fn(u64, u64) + Send + Sync> {
     })
 }
 
+/// The registry's client names no flag, since the controller uses it too.
+fn with_flag_hint(error: impl Into<Error>) -> Error {
+    let error = error.into();
+    if error.to_string().contains("ask for plain HTTP") { anyhow!("{error} (here, with --plain-http)") } else { error }
+}
+
 pub(super) fn pinned(reference: &str, digest: &str) -> String {
     format!("{}@{digest}", reference.split_once('@').map_or(reference, |(name, _)| name))
 }
@@ -81,17 +87,17 @@ impl Registry {
             }
             anyhow::Ok((image.pull(&digest, &progress_bar("pulling")?).await?, digest))
         };
-        pull.await.with_context(|| format!("cannot pull {reference}"))
+        pull.await.map_err(with_flag_hint).with_context(|| format!("cannot pull {reference}"))
     }
 }
 
 pub(super) async fn push(args: PushArgs, format: Format) -> Result<()> {
     let image = args.registry.image(&args.reference)?;
     // What no host could load is not worth publishing.
-    let driver = load_file(&args.file).await?;
+    let driver = load_file(&args.file, false).await?;
     driver.module.describe().await?;
     let digest = image.push(driver.wasm, &progress_bar("pushing")?).await;
-    let digest = digest.with_context(|| format!("cannot push to {}", args.reference))?;
+    let digest = digest.map_err(with_flag_hint).with_context(|| format!("cannot push to {}", args.reference))?;
     let image = pinned(&args.reference, &digest);
     format.print(&json!({"image": image, "digest": digest}), &image)
 }

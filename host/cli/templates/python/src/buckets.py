@@ -60,7 +60,9 @@ class Bucket:
                 if not has_time():
                     return wit.Deletion.IN_PROGRESS
             self.client.s3("DELETE", self.name)
-        return wit.Deletion.DONE
+            return wit.Deletion.DONE
+        # One read may lag behind a create, and the bucket would then be left with no record.
+        return wit.Deletion.DONE if self._tags() is None else wit.Deletion.IN_PROGRESS
 
     def require_ours(self) -> dict[str, str]:
         """Returns the tags if the title covers the bucket. That it exists proves nothing."""
@@ -96,8 +98,12 @@ class Bucket:
 
     def _contents(self) -> tuple[list[Element], list[Element]]:
         versions = xml(self.client.s3("GET", self.name, {"versions": ""}))
-        uploads = xml(self.client.s3("GET", self.name, {"uploads": ""}))
-        return versions.findall("{*}Version") + versions.findall("{*}DeleteMarker"), uploads.findall("{*}Upload")
+        # Some releases of MinIO list every bucket's uploads, unless they are asked for one key's.
+        uploads = [upload for upload in self._uploads() if self._uploads(prefix=_text(upload, "Key"))]
+        return versions.findall("{*}Version") + versions.findall("{*}DeleteMarker"), uploads
+
+    def _uploads(self, **query: str) -> list[Element]:
+        return xml(self.client.s3("GET", self.name, {"uploads": ""} | query)).findall("{*}Upload")
 
     def _remove(self, versions: list[Element], uploads: list[Element], has_time: Callable[[], bool]) -> None:
         if versions:

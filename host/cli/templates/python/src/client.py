@@ -71,6 +71,10 @@ def _checked(label: str, method: str, url: str, headers: dict[str, str], body: b
         if reply.body.lstrip().lower().startswith((b"<html", b"<!doctype html")):
             message = f"{label} was answered with a web page, so by a gateway and not by the store"
             raise Failure(wit.ErrorKind_Retry(), "UnexpectedReply", message, may_land=changes)
+        # Leave this out if your store sends no request id.
+        if not reply.body and not {"x-amz-request-id", "x-amzn-requestid"} & reply.headers.keys():
+            message = f"{label} got an empty answer with no request id, so from a gateway and not from the store"
+            raise Failure(wit.ErrorKind_Retry(), "UnexpectedReply", message, may_land=changes)
         return reply
     # Without the store's own code the reason is the status, so a proxy's 404 never counts as "no such bucket".
     code = re.search(rb'(?:<Code>|"Code": ?")(\w+)', reply.body)

@@ -3,6 +3,8 @@
 //! `sdk/wit/driver.wit` says what each call must do. Any call may be cut off anywhere, and repeated.
 
 mod accounts;
+#[cfg(test)]
+mod tests;
 
 use bucketwright_sdk::{
     Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Presence, Result, feature, s3,
@@ -23,7 +25,7 @@ impl Driver for Store {
     }
 
     fn new(context: &Context) -> Result<Self> {
-        Ok(Self { s3: s3::Client::from_context(context)? })
+        Ok(Self { s3: s3::Client::from_context(context)?.with_request_id_check() })
     }
 
     fn check(&self) -> Result<()> {

@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use bucketwright_registry::{Access, Error, Image};
-use rig::{Port, Process, command, fetch, run};
+use rig::{Port, Process, command, run};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -22,7 +22,7 @@ const MODULE: &[u8] = b"\0asm\x0d\0\x01\0";
 
 /// A registry without TLS or passwords, and a folder for its clients to work in.
 pub struct Registry {
-    pub process: Process,
+    _process: Process,
     port: Port,
     folder: TempDir,
 }
@@ -35,12 +35,8 @@ pub enum Format {
 
 impl Registry {
     pub async fn start() -> Result<Self> {
-        let port = Port::reserve()?;
-        let process = Process::spawn(command("crane")?.args(["registry", "serve", "--address", &port.address()]))?;
-        let registry = Self { process, port, folder: rig::scratch()? };
-        let url = format!("{}/v2/", registry.url());
-        registry.process.wait_until(|| fetch(&url)).await?;
-        Ok(registry)
+        let (process, port) = rig::plain_registry().await?;
+        Ok(Self { _process: process, port, folder: rig::scratch()? })
     }
 
     pub fn url(&self) -> String {

@@ -1,0 +1,3 @@
+module bucketwright.io/sdk
+
+go 1.26

@@ -7,6 +7,7 @@ import (
 	"bucketwright.io/sdk/internal/wire"
 )
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/inventory@1.1.0#list-buckets
 func listBuckets(handle, isSome, address, length uint32) uint32 {
 	cursor := abi.Arguments(isSome, address, length).OptionalText()
@@ -31,6 +32,7 @@ func writeBucket(w *abi.Writer, bucket Bucket) {
 	}
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/inventory@1.1.0#list-accounts
 func listAccounts(handle, isSome, address, length uint32) uint32 {
 	cursor := abi.Arguments(isSome, address, length).OptionalText()
@@ -42,6 +44,7 @@ func listAccounts(handle, isSome, address, length uint32) uint32 {
 	})
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/inventory@1.1.0#has-account
 func hasAccount(arguments uint32) uint32 {
 	handle, account := wire.ContextAndAccount(arguments)

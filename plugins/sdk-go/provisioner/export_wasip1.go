@@ -18,6 +18,7 @@ const (
 	foreign
 )
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/provisioner@1.1.0#describe
 func describe() uint32 {
 	d := registered.description
@@ -31,6 +32,7 @@ func describe() uint32 {
 	}).Address()
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/provisioner@1.1.0#check
 func check(handle uint32) uint32 {
 	return wire.Serve(handle, registered.connect, wire.Narrow, func(ctx context.Context, d sdk.Driver, _ *abi.Writer) error {
@@ -38,6 +40,7 @@ func check(handle uint32) uint32 {
 	})
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/provisioner@1.1.0#create-bucket
 func createBucket(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11 uint32) uint32 {
 	bucket := wire.Bucket(abi.Arguments(b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11))
@@ -48,6 +51,7 @@ func createBucket(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11 uint3
 	})
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/provisioner@1.1.0#get-bucket
 func getBucket(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11 uint32) uint32 {
 	bucket := wire.Bucket(abi.Arguments(b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11))
@@ -69,6 +73,7 @@ func getBucket(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11 uint32) 
 	})
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/provisioner@1.1.0#delete-bucket
 func deleteBucket(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11, purge uint32) uint32 {
 	bucket := wire.Bucket(abi.Arguments(b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11))
@@ -83,6 +88,7 @@ func deleteBucket(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11, purg
 	})
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/provisioner@1.1.0#grant
 func grant(arguments uint32) uint32 {
 	handle, account := wire.ContextAndAccount(arguments)
@@ -94,6 +100,7 @@ func grant(arguments uint32) uint32 {
 	})
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/provisioner@1.1.0#revoke
 func revoke(arguments uint32) uint32 {
 	handle, account := wire.ContextAndAccount(arguments)

@@ -8,6 +8,7 @@ import (
 	"bucketwright.io/sdk/internal/wire"
 )
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/settings@1.1.0#read
 func read(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11 uint32) uint32 {
 	bucket := wire.Bucket(abi.Arguments(b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11))
@@ -18,6 +19,7 @@ func read(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11 uint32) uint3
 	})
 }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/settings@1.1.0#write
 func write(handle, b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11, address, count uint32) uint32 {
 	r := abi.Arguments(b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10, b11, address, count)

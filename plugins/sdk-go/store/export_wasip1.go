@@ -7,6 +7,7 @@ import (
 	"bucketwright.io/sdk/internal/wire"
 )
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport bucketwright:driver/store@1.1.0#inspect
 func inspect(handle uint32) uint32 {
 	return wire.Serve(handle, registered.connect, wire.Narrow, func(ctx context.Context, d Driver, w *abi.Writer) error {

@@ -67,7 +67,7 @@ fn sign_in_failed(error: Error) -> Error {
     Error::new(kind, "SignInFailed", format!("{}: {}", error.reason, error.message))
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(target_family = "wasm")))]
 mod tests {
     use std::cell::Cell;
     use std::rc::Rc;

@@ -13,6 +13,7 @@ var (
 
 func init() { floor = top }
 
+//lint:ignore U1000 The host calls it.
 //go:wasmexport cabi_realloc
 //go:nosplit
 func realloc(_, _, align, size uint32) uint32 {

@@ -234,7 +234,7 @@ impl Checker {
             || holding.was_not_asked_for
             || holding.latest.is_deleting()
             || (!may_choose && chosen_quota.is_some())
-            || (class.names_bucket && view::tells_of_idle_option(warning.as_deref()));
+            || (class.names_bucket && view::tells_of_idle_option(warning));
         require!(is_keyless || view::says_ready(claim), Stuck, "{} is not ready: {warning:?}", claim.key);
         require!(is_keyless || may_warn || warning.is_none(), Stuck, "{} still warns: {warning:?}", claim.key);
         Ok(())

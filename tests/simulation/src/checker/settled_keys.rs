@@ -109,8 +109,7 @@ impl Checker {
         };
         require!(view::says_ready(access), Stuck, "{who} is not ready: {warning:?}");
         let is_claim = scene.plan.api == Api::Obc && self.holding_of(&access.uid).is_some();
-        let has_idle_quota =
-            access.annotation(option::MAX_SIZE).is_some() && view::tells_of_idle_option(warning.as_deref());
+        let has_idle_quota = access.annotation(option::MAX_SIZE).is_some() && view::tells_of_idle_option(warning);
         require!(
             is_claim || wish.is_odd || has_idle_quota || warning.is_none(),
             Stuck,

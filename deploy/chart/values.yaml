@@ -74,6 +74,12 @@ affinity: {}
 
 # Let the built-in view, edit and admin roles cover claims and accesses.
 aggregateRoles: true
+# Who may list the classes and StorageClasses, as the subjects of a ClusterRoleBinding. Empty lets nobody more.
+classReaders:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+# A ValidatingAdmissionPolicy with which `kubectl apply` warns of a misspelt option. It refuses nothing.
+# It needs Kubernetes 1.30.
+admissionPolicy: false
 
 monitoring:
   # These two need the Prometheus Operator's CRDs.

@@ -90,11 +90,15 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps, events]
     verbs: [get, list, watch, create, patch, delete]
-  # Its UID identifies the cluster.
+  # The UID of kube-system identifies the cluster.
   - apiGroups: [""]
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # A class can select namespaces by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # To learn which APIs are installed, and to retain everything while one is being removed.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -151,6 +155,24 @@ rules:
     resources: [objectbucketclaims]
     verbs: [create, update, patch, delete, deletecollection]
 ---
+# Source: bucketwright/templates/tenant-roles.yaml
+# Classes are cluster-scoped, so no RoleBinding in a tenant's namespace can show them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: bucketwright-classes
+  labels:
+    app.kubernetes.io/name: bucketwright
+    app.kubernetes.io/instance: "bucketwright"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [objectstorage.k8s.io]
+    resources: [bucketclasses, bucketaccessclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch]
+---
 # Source: bucketwright/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -163,6 +185,21 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: bucketwright}
 subjects:
   - {kind: ServiceAccount, name: bucketwright, namespace: "bucketwright-system"}
+---
+# Source: bucketwright/templates/tenant-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: bucketwright-classes
+  labels:
+    app.kubernetes.io/name: bucketwright
+    app.kubernetes.io/instance: "bucketwright"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: bucketwright-classes}
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
 ---
 # Source: bucketwright/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -424,6 +424,9 @@ spec:
                         Until then, a grant that got no answer may still land, so the account is
                         revoked again afterwards.
                       type: string
+                    endedFor:
+                      description: "For the audit log: what ended this key before its time."
+                      type: string
                     expiresAt:
                       type: string
                     id:
@@ -435,6 +438,9 @@ spec:
                         takes over.
                       type: string
                     issuedAt:
+                      type: string
+                    issuedFor:
+                      description: "For the audit log: what asked for this key, unless it is the first."
                       type: string
                     name:
                       type: string

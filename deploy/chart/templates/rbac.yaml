@@ -58,11 +58,15 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps, events]
     verbs: [get, list, watch, create, patch, delete]
-  # Its UID identifies the cluster.
+  # The UID of kube-system identifies the cluster.
   - apiGroups: [""]
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # A class can select namespaces by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # To learn which APIs are installed, and to retain everything while one is being removed.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

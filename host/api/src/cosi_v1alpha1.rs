@@ -55,7 +55,7 @@ pub struct BucketClaim {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketClaimSpec {
-    /// The class of a new bucket.
+    /// The class of a new bucket. Without it, the default class.
     pub bucket_class_name: String,
     /// A Bucket that an admin made. It wins over the class.
     pub existing_bucket_name: String,
@@ -118,6 +118,7 @@ pub struct BucketAccess {
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketAccessSpec {
     pub bucket_claim_name: String,
+    /// Without it, the default class.
     pub bucket_access_class_name: String,
     /// The Secret to make. It must not exist yet.
     pub credentials_secret_name: String,

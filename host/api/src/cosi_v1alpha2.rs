@@ -110,7 +110,7 @@ pub struct BucketClaim {
 #[serde(rename_all = "camelCase", default)]
 #[schemars(transform = crate::crd::immutable)]
 pub struct BucketClaimSpec {
-    /// The class of a new bucket. Give this or `existingBucketName`.
+    /// The class of a new bucket. Without this and `existingBucketName`, the default class.
     pub bucket_class_name: String,
     /// A Bucket that an admin made for this claim.
     pub existing_bucket_name: String,
@@ -180,6 +180,8 @@ pub struct BucketAccess {
 pub struct BucketAccessSpec {
     #[schemars(length(min = 1, max = 128))]
     pub bucket_claims: Vec<ClaimAccess>,
+    /// Without it, the default class.
+    #[serde(default)]
     pub bucket_access_class_name: String,
     pub protocol: Protocol,
     /// Needed when the class's authentication type is `ServiceAccount`.

@@ -10,6 +10,7 @@ use crate::{
     bucket_driver::{BucketDriverSpec, BucketDriverStatus},
     cosi_v1alpha1 as v1, cosi_v1alpha2 as v2, obc,
     record::AccessRecord,
+    summary::Summary,
 };
 
 /// A storage driver: where its WebAssembly module comes from, and which store it talks to.
@@ -111,17 +112,13 @@ fn define<T: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
     let (group, version) = kind.group_version();
     // Rook's schema takes a null for a map, and server-side apply refuses one where ours does not.
     let keeps_nulls = kind.api() == Some(Api::Obc);
-    let mut schema = SchemaSettings::openapi3()
-        .with(|settings| settings.inline_subschemas = true)
-        .with_transform(RecursiveTransform(move |schema: &mut Schema| make_structural(schema, keeps_nulls)))
-        .into_generator()
-        .into_root_schema_for::<T>()
-        .to_value();
+    let mut schema = schema_of::<T>(keeps_nulls);
     if kind == Kind::AccessRecord {
         keep_unknown_fields(&mut schema["properties"]["spec"]);
     }
     let mut columns: Vec<_> =
         columns.iter().map(|(name, path)| json!({"name": name, "type": "string", "jsonPath": path})).collect();
+    columns.extend(further_columns(kind));
     columns.push(json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}));
 
     let mut served = json!({"name": version, "served": true, "storage": true, "additionalPrinterColumns": columns});
@@ -131,6 +128,9 @@ fn define<T: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
         status["default"] = json!({"conditions": [Condition::not_seen()]});
         if status["properties"].get("observedGeneration").is_none() {
             status["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
+        }
+        if kind.is_namespaced() {
+            status["properties"]["summary"] = schema_of::<Summary>(false);
         }
     }
     served["schema"] = json!({"openAPIV3Schema": schema});
@@ -159,6 +159,46 @@ fn define<T: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
         "metadata": metadata,
         "spec": {"group": group, "names": names, "scope": scope, "versions": [served]},
     })
+}
+
+fn schema_of<T: JsonSchema>(keeps_nulls: bool) -> Value {
+    SchemaSettings::openapi3()
+        .with(|settings| settings.inline_subschemas = true)
+        .with_transform(RecursiveTransform(move |schema: &mut Schema| make_structural(schema, keeps_nulls)))
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
+}
+
+/// What a tenant wants to know: who may use a class and, with `-o wide`, the summary of a claim or access.
+fn further_columns(kind: Kind) -> Vec<Value> {
+    // A column shows the first match, and an annotation wins over a parameter.
+    let option = |name: &str, key: &str| {
+        let path = format!(r"..['annotations','parameters'].bucketwright\.io/{key}");
+        json!({"name": name, "type": "string", "jsonPath": path})
+    };
+    let summary = |name: &str, type_: &str, path: &str| json!({"name": name, "type": type_, "priority": 1, "jsonPath": format!(".status.summary.{path}")});
+    let mut columns = Vec::new();
+    if matches!(kind, Kind::Class(_) | Kind::AccessClass(_)) {
+        columns.extend([
+            option("Default", "default-class"),
+            option("Namespaces", "allowed-namespaces"),
+            option("Selector", "namespace-selector"),
+        ]);
+    }
+    if matches!(kind, Kind::Claim(_)) {
+        columns.extend([
+            summary("On-Store", "string", "bucket"),
+            summary("Quota", "string", "settings.max-size"),
+            summary("Used", "integer", "usage.bytes"),
+            summary("Expiry", "string", "settings.expire-after"),
+            summary("Undo", "string", "undoWindow"),
+        ]);
+    }
+    if kind.api().is_some_and(|api| kind == api.access()) {
+        columns.extend([summary("Mode", "string", "key.mode"), summary("Key-Age", "date", "key.issuedAt")]);
+    }
+    columns
 }
 
 /// Removes what the API server refuses, and the empty defaults that it would write into every object.

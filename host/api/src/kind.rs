@@ -60,6 +60,7 @@ pub enum Kind {
     Secret,
     ConfigMap,
     Event,
+    Namespace,
 }
 
 impl Kind {
@@ -79,6 +80,7 @@ impl Kind {
             Self::Secret => ("Secret", "secrets"),
             Self::ConfigMap => ("ConfigMap", "configmaps"),
             Self::Event => ("Event", "events"),
+            Self::Namespace => ("Namespace", "namespaces"),
         }
     }
 

@@ -11,6 +11,7 @@ pub mod obc;
 mod object;
 pub mod record;
 mod status;
+pub mod summary;
 mod syntax;
 
 use std::collections::BTreeMap;

@@ -9,6 +9,9 @@ pub fn resembles_prefix(key: &str) -> bool {
         || key.split('/').next().is_some_and(|domain| domain.ends_with("wright.io"))
 }
 
+/// [`resembles_prefix`] as a regular expression, for a key in lower case and without dashes and underscores.
+pub const PREFIX_LOOKALIKE: &str = "^bucket(wr|ri|wi|wh)|^[^/]*wright[.]io(/|$)";
+
 /// On AccessRecords and BucketDrivers. Objects of the three APIs get each API's own finalizer.
 pub const FINALIZER: &str = "bucketwright.io/protection";
 
@@ -41,6 +44,10 @@ pub mod stored {
     pub const EXTRAS: &str = "bucketwright.io/extras";
     /// On a Secret: the keys that we wrote. Any other is someone else's, and stays.
     pub const KEYS: &str = "bucketwright.io/keys";
+    /// On an AccessRecord: a digest of the value of [`REVOKE`](super::option::REVOKE) that has been acted on.
+    pub const REVOCATION_REQUEST: &str = "bucketwright.io/revocation-request";
+    /// On a claim or access whose CRD has no place for it in status: its [`Summary`](crate::summary::Summary) as JSON.
+    pub const SUMMARY: &str = "status.bucketwright.io/summary";
 }
 
 /// Annotations that admins set on cluster-scoped objects.
@@ -68,6 +75,12 @@ pub mod option {
     pub const SHARE_WITH: &str = "bucketwright.io/share-with";
     pub const SHARED_FROM: &str = "bucketwright.io/shared-from";
 
+    pub const ALLOWED_NAMESPACES: &str = "bucketwright.io/allowed-namespaces";
+    pub const NAMESPACE_SELECTOR: &str = "bucketwright.io/namespace-selector";
+    pub const DEFAULT_CLASS: &str = "bucketwright.io/default-class";
+    pub const NAMESPACE_MAX_BUCKETS: &str = "bucketwright.io/namespace-max-buckets";
+    pub const NAMESPACE_MAX_SIZE: &str = "bucketwright.io/namespace-max-size";
+
     pub const NAME_PREFIX: &str = "bucketwright.io/name-prefix";
     pub const UNDO_WINDOW: &str = "bucketwright.io/undo-window";
     pub const PURGE: &str = "bucketwright.io/purge";
@@ -83,6 +96,7 @@ pub mod option {
 
     pub const ACCESS_MODE: &str = "bucketwright.io/access-mode";
     pub const ROTATE: &str = "bucketwright.io/rotate";
+    pub const REVOKE: &str = "bucketwright.io/revoke";
     pub const ROTATE_EVERY: &str = "bucketwright.io/rotate-every";
     pub const ROTATION_OVERLAP: &str = "bucketwright.io/rotation-overlap";
     pub const EXTRA_LABELS: &str = "bucketwright.io/extra-labels";

@@ -11,7 +11,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::names::{self, label};
+use crate::names::{self, label, stored};
 
 const MAX_FOREIGN_VALUE: usize = 64;
 /// Starts a label by which an ObjectBucketClaim asks Rook for a notification.
@@ -41,6 +41,8 @@ pub struct Meta {
     /// Only ours and COSI's. Others can be large, and merge patches leave them alone.
     annotations: Box<[(Box<str>, Box<str>)]>,
     foreign: Box<[Foreign]>,
+    /// Kept for a Namespace, and not for the kinds of which there are thousands.
+    labels: Box<[(Box<str>, Box<str>)]>,
 }
 
 /// A label, or someone else's annotation, that may have been meant as a protection, a restriction or a
@@ -84,7 +86,10 @@ impl Foreign {
 impl From<WholeMeta> for Meta {
     fn from(mut whole: WholeMeta) -> Self {
         let managed = whole.labels.remove(label::MANAGED).is_some_and(|value| &*value == "true");
-        let is_ours = |key: &str| key.starts_with(names::PREFIX) || key.starts_with("objectstorage.k8");
+        let keeps_labels = whole.namespace.is_empty() && !whole.annotations.contains_key(stored::RECORD);
+        let labels = if keeps_labels { whole.labels.clone().into_iter().collect() } else { Box::default() };
+        let is_ours =
+            |key: &str| key.starts_with(names::PREFIX) || key.starts_with("objectstorage.k8") || key == stored::SUMMARY;
         let (ours, others): (Vec<_>, Vec<_>) = whole.annotations.into_iter().partition(|(key, _)| is_ours(key));
         // Any annotation of a class may restrict its keys. Classes have no namespace, and tenants write none.
         let is_kept = |is_label: bool, key: &str| {
@@ -109,6 +114,7 @@ impl From<WholeMeta> for Meta {
             finalizers: whole.finalizers,
             owner_references: whole.owner_references,
             managed,
+            labels,
             annotations: ours.into(),
         }
     }
@@ -151,6 +157,11 @@ impl Meta {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations().find(|(present, _)| *present == key).map(|(_, value)| value)
+    }
+
+    /// A label of a Namespace.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(present, _)| &**present == key).map(|(_, value)| &**value)
     }
 
     pub fn foreign(&self) -> &[Foreign] {

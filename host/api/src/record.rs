@@ -126,6 +126,23 @@ pub struct BucketRecord {
     /// The end of the undo window.
     #[serde(default, skip_serializing_if = "is_default")]
     pub delete_at: Option<Timestamp>,
+    /// Absent on a bucket that no budget has applied to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allotment: Option<Allotment>,
+    /// A digest of the owner's consents as they were last audited.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub consents: String,
+}
+
+/// A bucket's part of its namespace's budget, in bytes of quota. 0 stands for no quota.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allotment {
+    /// Without this the bucket may not be made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub granted: Option<u64>,
+    /// It counts against others already, and is granted once every earlier request has been seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asked: Option<u64>,
 }
 
 impl BucketRecord {
@@ -145,6 +162,8 @@ impl BucketRecord {
             trouble: None,
             released_at: None,
             delete_at: None,
+            allotment: None,
+            consents: String::new(),
         }
     }
 }
@@ -157,7 +176,7 @@ pub enum Trouble {
 }
 
 /// How much a bucket held when it was last measured.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     pub bytes: u64,
     pub objects: u64,
@@ -274,6 +293,12 @@ pub struct Account {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>")]
     pub doubt_until: Option<Timestamp>,
+    /// For the audit log: what asked for this key, unless it is the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub issued_for: Option<String>,
+    /// For the audit log: what ended this key before its time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended_for: Option<String>,
 }
 
 /// `First`: the first account, which is current once its Secret or the access's status says so. `Issuing`: a later one

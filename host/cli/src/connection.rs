@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bucketwright_api::is_object_name;
 use kube::{
     Client, Config,
@@ -29,6 +29,15 @@ impl Connection {
         };
         Ok(Client::try_from(config)?)
     }
+}
+
+/// Splits `NAME` or `NAMESPACE/NAME`, given along with perhaps a `--namespace`.
+pub(crate) fn split_claim<'a>(claim: &'a str, flagged: Option<&'a str>) -> Result<(Option<&'a str>, &'a str)> {
+    let Some((named, name)) = claim.split_once('/') else { return Ok((flagged, claim)) };
+    if let Some(flagged) = flagged.filter(|flagged| *flagged != named) {
+        bail!("CLAIM is in the namespace {named:?}, but --namespace is {flagged:?}; give only one");
+    }
+    Ok((Some(named), name))
 }
 
 /// Refuses what can't be the name of an object or namespace, before it goes into a request's path.

@@ -35,9 +35,10 @@ pub(crate) fn start(format: LogFormat) {
     }
 }
 
-/// On its own, a word such as `warning` would be taken for a target, and silence everything else.
+/// On its own, a word such as `warning` would be taken for a target, and silence everything else. A level alone
+/// does not silence the audit trail.
 fn filter(directives: &str) -> EnvFilter {
-    EnvFilter::builder().parse_lossy(format!("info,{directives}"))
+    EnvFilter::builder().parse_lossy(format!("info,audit=info,{directives}"))
 }
 
 /// The usual JSON format, except that no key comes twice: a field whose name the format itself uses is renamed.

@@ -1,11 +1,15 @@
 //! The `bucketwright` binary.
 
+mod admission_policy;
 mod adopt;
 mod connection;
 mod crds;
 mod driver;
+mod driver_entry;
+mod lint;
 mod logging;
 mod output;
+mod preview;
 mod restore;
 mod serve;
 mod snapshot;
@@ -30,12 +34,18 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Show drivers and claims, or one claim's tree, with what is stuck and why
     Status(status::Args),
+    /// Check manifests by the controller's own rules, before they are applied
+    Lint(lint::Args),
+    /// Say what deleting a claim or a namespace would destroy, keep and revoke
+    Preview(preview::Args),
     /// Give a released or orphaned bucket a claim again
     Restore(restore::Args),
     /// Say what taking over from another provisioner would do, and print the BucketDrivers that it needs
     Adopt(adopt::Args),
     /// Print Bucketwright's own CRDs, and those of each API named
     Crds(crds::Args),
+    /// Print a ValidatingAdmissionPolicy with which `kubectl apply` warns of a misspelt option
+    AdmissionPolicy,
     /// Write, test and ship a storage driver, with no cluster
     Driver(Box<driver::Args>),
     /// Print the completion script for a shell
@@ -62,7 +72,10 @@ fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(args) => serve::run(*args).await.map(|()| ExitCode::SUCCESS),
-        Command::Status(args) => status::run(args).await.map(|()| ExitCode::SUCCESS),
+        Command::Status(args) => status::run(args).await,
+        Command::Lint(args) => lint::run(args).await,
+        Command::Preview(args) => preview::run(args).await.map(|()| ExitCode::SUCCESS),
+        Command::AdmissionPolicy => admission_policy::run().map(|()| ExitCode::SUCCESS),
         Command::Restore(args) => restore::run(args).await.map(|()| ExitCode::SUCCESS),
         Command::Adopt(args) => adopt::run(args).await.map(|()| ExitCode::SUCCESS),
         Command::Crds(args) => crds::run(&args).map(|()| ExitCode::SUCCESS),

@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
+use serde_json::Value;
 
-use crate::terminal::line;
+use crate::terminal::{line, printable};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -31,6 +32,21 @@ impl Format {
             line(text).ok();
         }
     }
+}
+
+/// For text that tenants wrote. JSON escapes control characters, but `jq -r` would bring them back.
+pub(crate) fn harmless_json(value: &impl Serialize) -> Result<Value> {
+    fn clean(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = printable(text),
+            Value::Array(items) => items.iter_mut().for_each(clean),
+            Value::Object(fields) => fields.values_mut().for_each(clean),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(value)?;
+    clean(&mut value);
+    Ok(value)
 }
 
 pub(crate) fn remark(text: impl Display) {

@@ -6,15 +6,17 @@ use std::{
 };
 
 use anyhow::Result;
-use bucketwright_api::{Api, Key, Kind, Meta, Object, bucket_driver::Alias};
+use bucketwright_api::{Api, Key, Kind, Meta, Object};
 use bucketwright_controller::{
     client::{self, Source, send, status_code},
     rivals::{self, Rival},
 };
-use bucketwright_lifecycle::{DriverEntry, DriverState, Item, warning_key};
+use bucketwright_lifecycle::{DriverEntry, Item, warning_key};
 use futures::future::try_join_all;
 use kube::{Client, api::GetParams, core::Request};
 use serde::Deserialize;
+
+use crate::driver_entry::{description_in_status, driver_entry};
 
 pub(crate) struct Snapshot {
     /// Those whose claims are installed.
@@ -89,29 +91,27 @@ impl Snapshot {
         from_first.map(|(_, item)| item).take_while(move |item| item.key.kind() == kind)
     }
 
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.items.values()
+    }
+
+    /// Adds the Namespace of this name, if the user may read it. A tenant may read its own, and not list them.
+    pub async fn read_namespace(&mut self, client: &Client, name: &str) -> Result<()> {
+        match get_live(client, &Key::global(Kind::Namespace, name)).await {
+            Ok(found) => self.items.extend(found.map(|item| (item.key.clone(), item))),
+            Err(error) if status_code(&error) == Some(403) => _ = self.denied.insert(Kind::Namespace),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
     pub fn warning_on(&self, object: &Meta) -> Option<Warning> {
         self.get(&warning_key(object))?.object.parse().ok()
     }
 
-    /// The BucketDrivers' names and aliases, for [`bucketwright_lifecycle::resolve_driver`]. Their other fields mean nothing.
+    /// The BucketDrivers, each with what its status says of its module.
     pub fn driver_entries(&self) -> Vec<Arc<DriverEntry>> {
-        #[derive(Default, Deserialize)]
-        struct Driver {
-            spec: Spec,
-        }
-        #[derive(Default, Deserialize)]
-        struct Spec {
-            aliases: Vec<Alias>,
-        }
-        let entry = |item: &Item| DriverEntry {
-            name: item.name.clone(),
-            aliases: item.object.parse::<Driver>().unwrap_or_default().spec.aliases,
-            annotations: [].into(),
-            paused: None,
-            terminating: item.is_deleting(),
-            state: DriverState::Loading,
-        };
-        self.all(Kind::BucketDriver).map(entry).map(Arc::new).collect()
+        self.all(Kind::BucketDriver).map(|item| driver_entry(item, description_in_status(item))).map(Arc::new).collect()
     }
 }
 

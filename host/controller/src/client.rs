@@ -98,7 +98,7 @@ pub struct Source {
 impl Source {
     /// An empty `namespace` means all.
     pub fn of(kind: Kind, namespace: &str) -> Self {
-        let metadata_only = matches!(kind, Kind::Secret | Kind::ConfigMap);
+        let metadata_only = matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Namespace);
         Self { path: collection_path(kind, namespace), metadata_only, ..Self::default() }
     }
 

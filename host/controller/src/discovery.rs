@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bucketwright_api::{Api, Kind, Object};
-use bucketwright_lifecycle::Installed;
+use bucketwright_lifecycle::{Installed, SummaryPlace};
 use serde_json::Value;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -25,15 +25,19 @@ fn custom_kinds() -> impl Iterator<Item = (Kind, String)> {
 }
 
 /// What `crd` says of `kind`, if it serves that version. Both COSI versions have the same CRD names.
-fn read(crd: &Object, kind: Kind) -> Option<Installed> {
+fn read(crd: &Object, kind: Kind) -> Option<(Installed, SummaryPlace)> {
     let body: Value = crd.parse().ok()?;
     let conditions = body["status"]["conditions"].as_array()?;
     conditions.iter().find(|condition| condition["type"] == "Established" && condition["status"] == "True")?;
     let versions = body["spec"]["versions"].as_array()?;
     let version =
         versions.iter().find(|version| version["name"] == kind.group_version().1 && version["served"] == true)?;
-    let conditions = &version["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["conditions"];
-    Some(Installed { keeps_conditions: conditions.is_object(), terminating: crd.meta.is_deleting() })
+    let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
+    let keeps_conditions = status["properties"]["conditions"].is_object();
+    let keeps_summary =
+        status["properties"]["summary"].is_object() || status["x-kubernetes-preserve-unknown-fields"] == true;
+    let place = if keeps_summary { SummaryPlace::Status } else { SummaryPlace::Annotation };
+    Some((Installed { keeps_conditions, terminating: crd.meta.is_deleting() }, place))
 }
 
 /// `found` fires once our own CRDs are there, and every kind that is installed has been announced to the cache.
@@ -90,17 +94,23 @@ struct Kinds {
     context: Context,
     tasks: JoinSet<()>,
     /// The kinds that have a CRD.
-    installed: BTreeMap<Kind, Installed>,
+    installed: BTreeMap<Kind, (Installed, SummaryPlace)>,
     watches: BTreeMap<Kind, AbortHandle>,
 }
 
 impl Kinds {
     fn follow(&mut self) {
-        let mut wanted = self.installed.clone();
+        let mut wanted: BTreeMap<_, _> =
+            self.installed.iter().map(|(kind, (installed, _))| (*kind, *installed)).collect();
         wanted.remove(&Kind::BucketDriver);
         let has_obc = wanted.keys().any(|kind| kind.api() == Some(Api::Obc));
         let for_obc = [Kind::Class(Api::Obc), Kind::ConfigMap].into_iter().filter(|_| has_obc);
-        wanted.extend([Kind::Secret, Kind::Event].into_iter().chain(for_obc).map(|kind| (kind, Installed::default())));
+        wanted.extend(
+            [Kind::Secret, Kind::Event, Kind::Namespace]
+                .into_iter()
+                .chain(for_obc)
+                .map(|kind| (kind, Installed::default())),
+        );
 
         let cache = self.context.cache.clone();
         for (kind, watch) in self.watches.extract_if(.., |kind, _| !wanted.contains_key(kind)) {
@@ -112,6 +122,9 @@ impl Kinds {
         // All are announced before any is listed, so that no API looks incomplete in between.
         for (kind, installed) in &wanted {
             cache.set_installed(*kind, Some(*installed));
+        }
+        for (kind, (_, place)) in self.installed.iter().filter(|(kind, _)| kind.is_namespaced()) {
+            cache.set_summary_place(*kind, *place);
         }
         for kind in wanted.into_keys() {
             if let Kind::Claim(_) = kind
@@ -131,13 +144,15 @@ async fn fill_cache(context: Context, kind: Kind) {
         Change::Changed(object) => cache.changed(kind, object),
         Change::Deleted(object) => cache.deleted(kind, object),
     };
+    // Only a class with a selector needs them, and an earlier release's roles don't allow that watch.
+    let is_vital = kind != Kind::Namespace;
     let before_list = || cache.begin_listing(kind);
     loop {
         // A new watch begins with a list, which is what the cache asks for.
         tokio::select! {
             biased;
             () = watch_events(&context, before_list, apply), if kind == Kind::Event => {}
-            () = watch_with(&context, Source::ours(kind, ""), before_list, apply), if kind != Kind::Event => {}
+            () = watch_with(&context, Source::ours(kind, ""), is_vital, before_list, apply), if kind != Kind::Event => {}
             () = cache.until_list_is_wanted(kind) => {}
         }
     }

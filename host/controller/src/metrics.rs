@@ -1,9 +1,14 @@
-//! Prometheus metrics. Label values come from fixed sets, or from a BucketDriver, a class or a claim that exists.
+//! Prometheus metrics. Label values come from fixed sets, or from a BucketDriver, a class, a claim or an access that exists.
 
 use std::{fmt, time::Duration};
 
-use bucketwright_api::{Api, Kind, names::stored};
+use bucketwright_api::{
+    Api, Kind,
+    names::stored,
+    record::{AccessRecord, Account, Stage},
+};
 use bucketwright_lifecycle::{Cache, Outcome, model::Bucket};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
@@ -38,6 +43,7 @@ pub(crate) struct Metrics {
     holding_off: Family<Fixed<1>, Gauge>,
     bytes: Family<Named<3>, Gauge>,
     objects: Family<Named<3>, Gauge>,
+    key_age: Family<Named<3>, Gauge>,
 }
 
 fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -89,6 +95,7 @@ impl Metrics {
             ),
             bytes: register(r, "bucket_bytes", "Bytes in a claim's bucket, as last measured", Family::default()),
             objects: register(r, "bucket_objects", "Objects in a claim's bucket, as last measured", Family::default()),
+            key_age: register(r, "key_age_seconds", "The age of an access's oldest key that works", Family::default()),
             registry: Mutex::new(registry),
         }
     }
@@ -155,8 +162,31 @@ impl Metrics {
             self.overdue.get_or_create(&[("work", work), ("needs", needs.name())]).set(gauge_value(count));
         }
         self.refill_usage(cache);
+        self.refill_key_ages(cache);
         let mut text = String::new();
         encode(&mut text, &registry).map(|()| text)
+    }
+
+    fn serves(&self, driver: &str) -> bool {
+        self.driver_ready.get(&[("driver", driver.to_owned())]).is_some()
+    }
+
+    fn refill_key_ages(&self, cache: &Cache) {
+        self.key_age.clear();
+        let now = Timestamp::now();
+        for item in cache.all(Kind::AccessRecord).iter().filter(|_| self.leader.get() == 1) {
+            let Ok(AccessRecord { spec }) = item.object.parse() else { continue };
+            let works =
+                |account: &&Account| account.stage != Stage::Issuing && account.expires_at.is_none_or(|end| now < end);
+            let oldest = spec.accounts.iter().filter(works).map(|account| account.issued_at).min();
+            if let Some(issued_at) = oldest.filter(|_| self.serves(&spec.home.driver)) {
+                let kind = ("kind", spec.api.access().name().to_owned());
+                let labels = [kind, ("namespace", spec.access.namespace), ("access", spec.access.name)];
+                // A restored access has two records for a while.
+                let age = self.key_age.get_or_create(&labels);
+                age.set(age.get().max(now.duration_since(issued_at).as_secs()));
+            }
+        }
     }
 
     /// Only from the leader that serves the bucket's driver, so that a sum over hosts counts each bucket once.
@@ -166,7 +196,7 @@ impl Metrics {
         for api in Api::ALL.into_iter().filter(|_| self.leader.get() == 1) {
             for item in cache.all(Kind::Bucket(api)).iter().filter(|item| item.annotation(stored::USAGE).is_some()) {
                 let Ok(Some(bucket)) = Bucket::read(api, item) else { continue };
-                let is_served = self.driver_ready.get(&[("driver", bucket.record.home.driver.clone())]).is_some();
+                let is_served = self.serves(&bucket.record.home.driver);
                 if let (Some(usage), Some(claim), true) =
                     (bucket.usage(), &bucket.record.claim, is_served && !bucket.is_released())
                 {

@@ -3,7 +3,7 @@
 //! kube's `watcher` hides the version of a list and whether a quiet watch is alive. The cache needs the first to merge
 //! a list with our own writes, and the health checks need the second.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
 use bucketwright_api::{Kind, Object};
@@ -41,17 +41,19 @@ struct Event {
 
 /// Runs until it is dropped.
 pub(crate) async fn watch(context: &Context, source: Source, handle: impl FnMut(Change)) {
-    watch_with(context, source, || (), handle).await;
+    watch_with(context, source, true, || (), handle).await;
 }
 
-/// Like [`watch`], and calls `before_list` just before each list is asked for.
+/// Like [`watch`], and calls `before_list` just before each list is asked for. Only a vital one affects health.
 pub(crate) async fn watch_with(
     context: &Context,
     source: Source,
+    is_vital: bool,
     before_list: impl Fn(),
     mut handle: impl FnMut(Change),
 ) {
-    let pulse = context.health.register(format!("{} {}", source.path, source.fields.as_deref().unwrap_or_default()));
+    let name = format!("{} {}", source.path, source.fields.as_deref().unwrap_or_default());
+    let pulse = if is_vital { context.health.register(name) } else { Arc::default() };
     let watcher = Watcher { client: &context.client, source: &source, pulse: &pulse };
     let (mut version, mut brief_rounds, mut has_failed) = (None, 0, false);
     loop {

@@ -1,5 +1,7 @@
 //! The names of our events, and the Normal ones that wait to be written.
 
+use std::borrow::Cow;
+
 use bucketwright_api::{Key, Kind, Meta, event};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -20,7 +22,7 @@ pub struct Announcement {
     pub(crate) object: Key,
     pub(crate) uid: String,
     pub(crate) reason: &'static str,
-    pub(crate) message: &'static str,
+    pub(crate) message: Cow<'static, str>,
     pub(crate) time: Timestamp,
     pub(crate) salt: u64,
     pub(crate) metadata: Option<Box<Metadata>>,
@@ -30,7 +32,7 @@ impl Announcement {
     pub fn into_event(self) -> (Key, Value) {
         let Self { object, uid, reason, message, time, salt, metadata } = self;
         let key = event_key(object.namespace(), &format!("bucketwright.{uid}.{salt:x}"));
-        let mut event = event(&object, &uid, "Normal", reason, message, time);
+        let mut event = event(&object, &uid, "Normal", reason, &message, time);
         event["metadata"] = json!(metadata);
         let event = named(&key, event);
         (key, event)

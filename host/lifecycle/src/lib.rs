@@ -11,10 +11,12 @@
 //! To learn what a key may do, read `decide/authorize.rs`. To learn whether a bucket may go, read `decide/purge.rs`.
 
 pub mod adapter;
+mod audit;
 mod cache;
 mod capabilities;
 mod decide;
 mod drivers;
+pub mod dry_run;
 mod event;
 mod item;
 mod json;
@@ -36,13 +38,16 @@ mod store;
 mod time;
 mod world;
 
-pub use cache::{Cache, Installed, Needs, Urgency};
-pub use decide::restriction::{Restriction, find_restriction};
+pub use cache::{Cache, Installed, Needs, SummaryPlace, Urgency};
+pub use decide::{
+    restriction::{Restriction, find_restriction},
+    tenancy::{default_class, is_class_for, is_default_class},
+};
 pub use drivers::{DriverEntry, DriverState, Serving, resolve_driver};
 pub use event::{Announcement, warning_key};
 pub use item::Item;
 pub use lifecycle::Lifecycle;
-pub use options::{check_rook_setting, claim_meant, is_config_allowed};
+pub use options::{check_rook_setting, claim_meant, is_config_allowed, known_keys, takes_templates};
 pub use priority::{Priority, Triage};
 pub use problem::Problem;
 pub use queue::{Capacity, Queue, Slots};

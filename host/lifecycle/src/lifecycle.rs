@@ -7,7 +7,6 @@ use bucketwright_api::{Api, Key, Kind};
 use crate::{
     cache::{Cache, state::ApiState},
     item::Item,
-    locks::Locks,
     memory::KeyWork,
     priority::{Priority, Triage},
     problem::Step,
@@ -22,8 +21,9 @@ use crate::{
         context::{Config, Context, Outcome, Shared},
         dormant::{hold_off, retain_while_uninstalling},
         obc::reconcile_obc,
+        report::announce_news,
     },
-    time::{ServerClock, elapsed},
+    time::elapsed,
     world::{Clock, Cluster},
 };
 
@@ -32,7 +32,7 @@ pub struct Lifecycle(Shared);
 
 impl Lifecycle {
     pub fn new(config: Config, cache: Arc<Cache>, cluster: Arc<dyn Cluster>, clock: Arc<dyn Clock>) -> Self {
-        Self(Shared { config, cache, cluster, clock: ServerClock::new(clock), locks: Locks::default() })
+        Self(Shared::new(config, cache, cluster, clock))
     }
 
     /// Takes `key` as far as it can go now. The caller runs at most one reconcile per key at a time.
@@ -44,6 +44,7 @@ impl Lifecycle {
                 Ok(()) => dispatch(&cx, item.clone()).await,
                 stopped => stopped,
             };
+            announce_news(&cx, &item).await;
             cx.schedule_retry(&item, result);
             if cx.outcome.lock().unfinished && has_keys(key) {
                 note_due_work(&cx, &item);

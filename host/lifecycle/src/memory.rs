@@ -28,6 +28,8 @@ pub(crate) struct Memory {
     pub overdue_since: Option<Timestamp>,
     /// On an access whose claim is deleted: since when we have tried to delete it too.
     pub deleting_since: Option<Timestamp>,
+    /// On an access: what ended all of its keys, and so asks for the next.
+    pub keys_ended_for: Option<&'static str>,
     /// On an AccessRecord: what became of the grant for this generation.
     pub grant: Option<(u32, GrantProgress)>,
     /// On an AccessRecord: the last account whose grant got no answer, and until when it may still take effect.
@@ -45,6 +47,7 @@ impl Memory {
             && !self.is_revoked
             && self.overdue_since.is_none()
             && self.deleting_since.is_none()
+            && self.keys_ended_for.is_none()
             && self.grant.is_none()
             && self.late_grant.is_none()
     }

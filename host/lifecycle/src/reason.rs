@@ -18,22 +18,22 @@ macro_rules! reasons {
 
 reasons! {
     AnotherControllerIsLive, ApiError, BucketDeleted, BucketInUse, BucketLost, BucketMissing, BucketNameTaken,
-    BucketNotEmpty, BucketNotFound, BucketNotOurs, BucketNotRestored, BucketUnavailable, ClaimNotFound, ClassNotFound,
-    DriverMismatch, DriverNotReady, Inherited, InvalidRequest, ModeNotAllowed, NotShared, Orphaned, Paused, Protected,
-    Purging, Restoring, Revoked, RightsUnknown, SecretInUse, StoreChanged, StoreRefused, StoreUnavailable, TooManyKeys,
-    UndoWindow, UnknownDeletionPolicy, UnknownParameter, Unreadable, Unsupported, WaitingForAccess, WaitingForBucket,
-    WaitingForStore,
+    BucketNotEmpty, BucketNotFound, BucketNotOurs, BucketNotRestored, BucketUnavailable, BudgetExceeded, ClaimNotFound,
+    ClassNotFound, DriverMismatch, DriverNotReady, Inherited, InvalidRequest, ModeNotAllowed, NamespaceNotAllowed,
+    NotShared, Orphaned, Paused, Protected, Purging, Restoring, Revoked, RightsUnknown, SecretInUse, StoreChanged,
+    StoreRefused, StoreUnavailable, TooManyKeys, UndoWindow, UnknownDeletionPolicy, UnknownParameter, Unreadable,
+    Unsupported, WaitingForAccess, WaitingForBucket, WaitingForStore,
 }
 
 impl Reason {
     /// Those that the object's owner can settle.
     #[rustfmt::skip]
-    pub const FOR_OWNER: [Self; 16] = {
+    pub const FOR_OWNER: [Self; 18] = {
         use Reason::*;
         [
-            BucketNameTaken, BucketNotFound, BucketNotRestored, BucketUnavailable, ClaimNotFound, ClassNotFound,
-            DriverMismatch, InvalidRequest, ModeNotAllowed, NotShared, Paused, Protected, SecretInUse, TooManyKeys,
-            Unsupported, WaitingForAccess,
+            BucketNameTaken, BucketNotFound, BucketNotRestored, BucketUnavailable, BudgetExceeded, ClaimNotFound,
+            ClassNotFound, DriverMismatch, InvalidRequest, ModeNotAllowed, NamespaceNotAllowed, NotShared, Paused,
+            Protected, SecretInUse, TooManyKeys, Unsupported, WaitingForAccess,
         ]
     };
 }

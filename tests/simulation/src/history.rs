@@ -92,6 +92,12 @@ impl World {
             self.correct_limits();
         }
         self.wait(TIME_TO_SETTLE)?;
+        if self.plan.has_budgets() {
+            self.judge(Checker::check_nobody_waits_for_free_room);
+            self.trace(|| "--- an admin lifts the budgets".into());
+            self.lift_budgets();
+            self.wait(TIME_TO_SETTLE)?;
+        }
         self.judge(Checker::check_settled);
         self.wait(0)
     }

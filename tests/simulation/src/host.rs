@@ -14,7 +14,9 @@ use std::{
 };
 
 use bucketwright_api::{Key, Kind};
-use bucketwright_lifecycle::{Cache, Capacity, Config, Installed, Lifecycle, Outcome, Queue, Serving, Slots, Urgency};
+use bucketwright_lifecycle::{
+    Cache, Capacity, Config, Installed, Lifecycle, Outcome, Queue, Serving, Slots, SummaryPlace, Urgency,
+};
 use parking_lot::Mutex;
 
 use crate::{
@@ -93,6 +95,12 @@ impl World {
         let kinds = self.plan.watched_kinds();
         kinds.iter().for_each(|kind| cache.set_installed(*kind, Some(installed)));
 
+        if self.plan.shows_summaries {
+            let place = if self.plan.keeps_conditions { SummaryPlace::Status } else { SummaryPlace::Annotation };
+            [Kind::Claim(self.plan.api), self.plan.api.access()]
+                .into_iter()
+                .for_each(|kind| cache.set_summary_place(kind, place));
+        }
         self.hosts_started += 1;
         let id = self.hosts_started;
         let host = Host {

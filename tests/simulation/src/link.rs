@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use bucketwright_api::{Key, Kind, Object};
 use bucketwright_driver::Error;
-use bucketwright_lifecycle::{ApiError, Clock, Cluster};
+use bucketwright_lifecycle::{Announcement, ApiError, Clock, Cluster};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -113,6 +113,14 @@ impl Cluster for Link {
 
     async fn create(&self, key: &Key, object: Value) -> Result<Object, ApiError> {
         self.api(key, Verb::Create(object)).await.map(Option::unwrap)
+    }
+
+    /// The audit trail's events come after all other work, and nothing reads them.
+    async fn announce(&self, news: Announcement) {
+        let (key, event) = news.into_event();
+        if ["BucketReady", "AccessGranted", "Released", "Pending", "Deleting"].iter().any(|it| event["reason"] == *it) {
+            let _ = self.create(&key, event).await;
+        }
     }
 
     async fn patch(&self, key: &Key, patch: Value) -> Result<Object, ApiError> {

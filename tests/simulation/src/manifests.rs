@@ -4,7 +4,7 @@ use bucketwright_api::{Api, Key, Strings, names::option, record::Mode};
 use serde_json::{Value, json};
 
 use crate::{
-    plan::{CLASS_QUOTA, Class, DRIVER, OTHER_DRIVER, OUTSIDE_BUCKETS},
+    plan::{CLASS_QUOTA, Class, DRIVER, OTHER_DRIVER, OUTSIDE_BUCKETS, SIZE_BUDGET},
     time::{ROTATE_EVERY, ROTATION_OVERLAP, UNDO_WINDOW},
 };
 
@@ -48,6 +48,12 @@ pub fn bucket_class(api: Api, class: &Class) -> Value {
         (class.has_undo_window, option::UNDO_WINDOW, &format!("{UNDO_WINDOW}ms")),
         (class.forbids_purge, option::PURGE, "false"),
         (class.has_quota, option::MAX_SIZE, CLASS_QUOTA),
+        (
+            class.max_buckets.is_some(),
+            option::NAMESPACE_MAX_BUCKETS,
+            &class.max_buckets.unwrap_or_default().to_string(),
+        ),
+        (class.has_size_budget, option::NAMESPACE_MAX_SIZE, &SIZE_BUDGET.to_string()),
         (class.adopts_existing, option::ADOPT_EXISTING, OUTSIDE_BUCKETS[0]),
         (class.names_bucket, "bucketName", OUTSIDE_BUCKETS[1]),
     ]);

@@ -211,6 +211,7 @@ impl World {
                 self.judge(|checker, scene| checker.before_landing(operation, name, flight.aimed_at, scene));
                 let reply = self.store.apply(operation, name, asker, self.now);
                 self.trace(|| format!("{} -> {reply:?}", describe(&flight)));
+                self.judge(|checker, scene| checker.check_budgets(scene));
                 Answer::Store(Ok(reply))
             }
         };

@@ -15,11 +15,14 @@ pub const OTHER_DRIVER: &str = "other.example.com";
 /// Buckets that hold data before the history begins.
 pub const OUTSIDE_BUCKETS: [&str; 2] = ["archive", "commons"];
 pub const CLASS_QUOTA: &str = "1000";
+/// Room for one bucket with the class's quota, and one with a lower.
+pub const SIZE_BUDGET: u64 = 1700;
 
 #[derive(Debug)]
 pub struct Plan {
     pub api: Api,
     pub keeps_conditions: bool,
+    pub shows_summaries: bool,
     /// As NooBaa's schema does.
     pub prunes_claim_ref: bool,
     pub has_opaque_ids: bool,
@@ -60,6 +63,8 @@ pub struct Class {
     pub names_bucket: bool,
     pub adopts_existing: bool,
     pub has_other_driver: bool,
+    pub max_buckets: Option<u64>,
+    pub has_size_budget: bool,
 }
 
 /// Chances in a thousand.
@@ -96,6 +101,7 @@ impl Plan {
             names_bucket: is_obc && is_second && one_in(seldom),
             adopts_existing: is_obc && one_in(6),
             has_other_driver: is_second && one_in(6),
+            ..Class::default()
         };
         let classes = [class(false), class(true)];
         let mut chance = |one_in: u32, most: u32| if random.u32(..one_in) == 0 { random.u32(1..=most) } else { 0 };
@@ -113,6 +119,7 @@ impl Plan {
         let mut plan = Self {
             api,
             keeps_conditions,
+            shows_summaries: false,
             prunes_claim_ref: is_obc && !keeps_conditions && random.bool(),
             has_opaque_ids: random.u32(..4) == 0,
             keys_expire: random.u32(..12) == 0,
@@ -128,6 +135,21 @@ impl Plan {
         plan
     }
 
+    /// Adds budgets, revocations on demand and summaries. It draws from a source of its own.
+    pub fn share_among_teams(&mut self, random: &mut Rng) {
+        self.shows_summaries = true;
+        for class in self.classes.iter_mut().filter(|class| !class.names_bucket) {
+            class.max_buckets = [Some(1), Some(1), Some(2), None][random.usize(..4)];
+            class.has_size_budget = class.max_buckets != Some(1) && random.u32(..4) > 0;
+            class.has_quota |= class.has_size_budget;
+        }
+        self.habits.extend([Habit::Claim, Habit::Rush, Habit::Rush, Habit::ChangeQuota, Habit::Revoke]);
+    }
+
+    pub fn has_budgets(&self) -> bool {
+        self.classes.iter().any(|class| class.max_buckets.is_some() || class.has_size_budget)
+    }
+
     /// A class that does not exist has no options.
     pub fn class(&self, name: &str) -> &Class {
         const NONE: Class = Class {
@@ -141,6 +163,8 @@ impl Plan {
             names_bucket: false,
             adopts_existing: false,
             has_other_driver: false,
+            max_buckets: None,
+            has_size_budget: false,
         };
         CLASS_NAMES.iter().position(|known| *known == name).map_or(&NONE, |index| &self.classes[index])
     }

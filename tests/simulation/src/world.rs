@@ -68,7 +68,10 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, wrappers: Wrappers, is_traced: bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let plan = Plan::draw(&mut random);
+        let mut plan = Plan::draw(&mut random);
+        if seed % 5 == 1 {
+            plan.share_among_teams(&mut Rng::with_seed(!seed));
+        }
         Self {
             cluster: ApiServer::new(&plan),
             log: is_traced.then(|| vec![format!("{plan:?}")]),

@@ -1,6 +1,10 @@
 //! Tasks that build the host and then run or ship it.
 
-use std::{os::unix::process::CommandExt, path::PathBuf, process::Command};
+use std::{
+    os::unix::{fs::symlink, process::CommandExt},
+    path::PathBuf,
+    process::Command,
+};
 
 use anyhow::{Context, Result};
 
@@ -40,6 +44,11 @@ pub fn dist(folders: &Folders) -> Result<PathBuf> {
     let dist = folders.checkout.join("dist");
     remove(&dist.join("drivers"))?;
     install(&folders.target.join("release/bucketwright"), &dist.join("bucketwright"))?;
+    // Under this name on the PATH, it is `kubectl bucketwright`.
+    let plugin = dist.join("kubectl-bucketwright");
+    if !plugin.is_symlink() {
+        symlink("bucketwright", plugin)?;
+    }
     for driver in drivers {
         install(&driver, &dist.join("drivers").join(driver.file_name().unwrap_or_default()))?;
     }

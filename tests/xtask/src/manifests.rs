@@ -1,4 +1,4 @@
-//! The generated files under `deploy/`: the chart's CRDs, and the plain manifests.
+//! The generated files under `deploy/`: the chart's CRDs and admission policy, and the plain manifests.
 
 use std::{
     fs,
@@ -34,6 +34,8 @@ pub fn run(folders: &Folders, options: Options) -> Result<()> {
         None => host::build(folders)?.join("bucketwright"),
     };
     let mut files = crds(&binary)?;
+    let policy = documents(&Command::new(&binary).arg("admission-policy").read()?);
+    files.push(("deploy/chart/files/admission-policy.yaml".into(), policy));
     files.push(("deploy/manifests/bucketwright.yaml".into(), plain_manifests(folders)?));
     for (name, documents) in files {
         let (file, content) = (folders.checkout.join(&name), format!("{HEADER}{}", documents.join("---\n")));

@@ -34,7 +34,7 @@ struct BucketDriver {
 
 /// A Secret or a ConfigMap.
 #[derive(Default)]
-pub(super) struct Holder {
+pub(crate) struct Holder {
     pub metadata: ObjectMeta,
     pub data: Pairs,
 }
@@ -112,7 +112,7 @@ fn as_written(ObjectMeta { name, namespace, labels, mut annotations, .. }: Objec
 }
 
 impl Holder {
-    fn parse(object: &Value, kind: &str) -> Result<Self> {
+    pub fn parse(object: &Value, kind: &str) -> Result<Self> {
         let what = format!("the {kind} {}", object["metadata"]["name"].as_str().unwrap_or_default());
         let mut fields = object.as_object().into_iter().flatten();
         if let Some((unknown, _)) = fields.find(|(field, _)| !HOLDER_FIELDS.contains(&field.as_str())) {

@@ -6,14 +6,14 @@ mod inspect;
 mod interrupt;
 mod language;
 mod manifest;
-mod manifest_file;
+pub(crate) mod manifest_file;
 mod new;
 mod run;
-mod source;
+pub(crate) mod source;
 mod test;
 mod trace;
-mod transfer;
-mod yaml;
+pub(crate) mod transfer;
+pub(crate) mod yaml;
 
 use std::process::ExitCode;
 

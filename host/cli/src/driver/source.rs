@@ -30,7 +30,7 @@ pub(super) struct Source {
     pub registry: Registry,
 }
 
-pub(super) struct Loaded {
+pub(crate) struct Loaded {
     pub module: Module,
     /// Not compressed.
     pub wasm: Vec<u8>,
@@ -60,12 +60,12 @@ fn reference(driver: &Path) -> Option<&str> {
     (is_host && !is_file).then(|| text.trim_start_matches("oci://"))
 }
 
-pub(super) async fn load_file(path: &Path, backtraces: bool) -> Result<Loaded> {
+pub(crate) async fn load_file(path: &Path, backtraces: bool) -> Result<Loaded> {
     let bytes = read_bounded(path, MAX_MODULE_SIZE)?;
     compile(bytes, backtraces).await.with_context(|| format!("cannot load {}", path.display()))
 }
 
-pub(super) fn read_bounded(path: &Path, limit: usize) -> Result<Vec<u8>> {
+pub(crate) fn read_bounded(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", path.display()))?;
@@ -73,7 +73,7 @@ pub(super) fn read_bounded(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-async fn compile(bytes: Vec<u8>, backtraces: bool) -> Result<Loaded> {
+pub(crate) async fn compile(bytes: Vec<u8>, backtraces: bool) -> Result<Loaded> {
     let (wasm, cache) = (unpack(bytes)?, dirs::cache_dir().map(|cache| cache.join("bucketwright/compiled")));
     let engine = if backtraces { Engine::with_backtraces } else { Engine::on_every_core }(cache.as_deref())?;
     let module = tokio::select! {

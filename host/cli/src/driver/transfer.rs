@@ -15,7 +15,7 @@ use crate::output::Format;
 /// Credentials come from Docker's config, as `docker login` or `oras login` left them.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Registry")]
-pub(super) struct Registry {
+pub(crate) struct Registry {
     /// Reach the registry without TLS
     #[arg(long)]
     pub plain_http: bool,
@@ -68,6 +68,10 @@ pub(super) fn pinned(reference: &str, digest: &str) -> String {
 }
 
 impl Registry {
+    pub fn new(plain_http: bool) -> Self {
+        Self { plain_http, registry_ca: None }
+    }
+
     pub fn ca_bundle(&self) -> Result<Option<String>> {
         self.registry_ca.as_deref().map(read_text).transpose()
     }

@@ -13,7 +13,7 @@ fn options() -> Options {
     serde_saphyr::options! { with_snippet: false, reject_unsupported_tags: true }
 }
 
-fn explain(error: YamlError) -> Error {
+pub(crate) fn explain(error: YamlError) -> Error {
     let line = error.location().map_or(0, |location| location.line());
     match error.without_snippet() {
         YamlError::DuplicateMappingKey { key, .. } => {

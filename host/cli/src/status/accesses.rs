@@ -11,7 +11,7 @@ use bucketwright_lifecycle::{Item, adapter, claim_meant, model};
 use super::{
     Health, State,
     report::{Access, Dependant, KeyAges},
-    survey::Survey,
+    survey::{Survey, summary_of},
 };
 
 impl Survey<'_> {
@@ -44,8 +44,19 @@ impl Survey<'_> {
     }
 
     pub fn accesses_of(&self, api: Api, item: &Item) -> Vec<(Key, Access)> {
-        let access = adapter::of(api).access(item).unwrap_or_default();
+        let mut access = adapter::of(api).access(item).unwrap_or_default();
         let record = self.records.get(&item.uid);
+        access.class = self.class_name(api.access_class(), &access.class, record.map(|it| it.terms.class.as_str()));
+        // For someone who may not read records.
+        let key = summary_of(item).and_then(|summary| summary.key).filter(|_| record.is_none());
+        let shown_mode = key.as_ref().and_then(|key| serde_json::from_value(key.mode.as_str().into()).ok());
+        let shown_ages = || {
+            key.as_ref().map(|key| KeyAges {
+                issued_at: key.issued_at,
+                expires_at: key.expires_at,
+                older_alive: key.older_alive,
+            })
+        };
         let describe = |target: &model::Target| {
             let grant = record.and_then(|record| record.grants.iter().find(|grant| grant.secret == target.secret));
             let granted = grant.map(|grant| (grant.claim.namespace.as_str(), grant.claim.name.as_str()));
@@ -74,8 +85,8 @@ impl Survey<'_> {
                 name: item.name.clone(),
                 class: access.class.clone(),
                 claim: claim.path(),
-                mode: grant.map(|grant| grant.mode).or(target.mode),
-                key: record.and_then(key_ages).filter(|_| health.state != State::Pending),
+                mode: grant.map(|grant| grant.mode).or(shown_mode).or(target.mode),
+                key: record.and_then(key_ages).or_else(shown_ages).filter(|_| health.state != State::Pending),
                 dependants: kinds.iter().map(|kind| self.dependant(item, *kind, &target.secret)).collect(),
                 health,
             };

@@ -33,6 +33,11 @@ pub(super) fn notes(snapshot: &Snapshot) -> Vec<String> {
     notes
 }
 
+pub(super) fn is_cluster_troubled(snapshot: &Snapshot) -> bool {
+    let mut rivals = snapshot.rivals.iter().flatten().filter(|rival| snapshot.apis.contains(&rival.api));
+    snapshot.apis.is_empty() || !snapshot.missing.is_empty() || rivals.any(Rival::always_counts)
+}
+
 fn contested(rival: &Rival) -> String {
     format!(
         "Another COSI controller holds the Lease {}, so Bucketwright leaves {} alone until an admin stops it",

@@ -2,22 +2,23 @@
 
 mod accesses;
 mod causes;
+mod classes;
 mod health;
 mod report;
 mod survey;
 mod text;
+mod tree;
+
+use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use bucketwright_api::Kind;
-use serde_json::Value;
 
 pub(crate) use self::health::{Health, State};
-use self::report::Report;
 use crate::{
-    connection::{Connection, check_name},
-    output::Format,
+    connection::{Connection, check_name, split_claim},
+    output::{Format, harmless_json},
     snapshot::Snapshot,
-    terminal::{line, printable},
 };
 
 #[derive(clap::Args)]
@@ -30,6 +31,9 @@ pub(crate) struct Args {
     /// Look in every namespace
     #[arg(long, short = 'A', conflicts_with = "namespace")]
     all_namespaces: bool,
+    /// Exit with 1 if anything that is shown is not ready or has a problem
+    #[arg(long)]
+    check: bool,
     /// How the result is written
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -37,24 +41,25 @@ pub(crate) struct Args {
     connection: Connection,
 }
 
-pub(crate) async fn run(args: Args) -> Result<()> {
-    let (named_namespace, name) = match args.claim.as_deref().map(|claim| (claim, claim.split_once('/'))) {
-        Some((_, Some((namespace, name)))) => (Some(namespace), Some(name)),
-        Some((name, None)) => (None, Some(name)),
-        None => (None, None),
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let (namespace, name) = match &args.claim {
+        Some(claim) => {
+            split_claim(claim, args.namespace.as_deref()).map(|(namespace, name)| (namespace, Some(name)))?
+        }
+        None => (args.namespace.as_deref(), None),
     };
     let client = args.connection.client().await?;
-    let namespace = match (named_namespace, args.namespace.as_deref()) {
-        (Some(named), Some(flagged)) if named != flagged => {
-            bail!("CLAIM is in the namespace {named:?}, but --namespace is {flagged:?}; give only one")
-        }
-        (Some(namespace), _) | (None, Some(namespace)) => check_name(namespace)?,
-        (None, None) if args.all_namespaces => "",
-        (None, None) => client.default_namespace(),
+    let namespace = match namespace {
+        Some(namespace) => check_name(namespace)?,
+        None if args.all_namespaces => "",
+        None => client.default_namespace(),
     };
     let place = if namespace.is_empty() { "any namespace".to_owned() } else { format!("the namespace {namespace}") };
 
-    let snapshot = Snapshot::read(&client, namespace).await?;
+    let mut snapshot = Snapshot::read(&client, namespace).await?;
+    if !namespace.is_empty() {
+        snapshot.read_namespace(&client, namespace).await?;
+    }
     if !snapshot.apis.is_empty() && snapshot.apis.iter().all(|api| snapshot.denied.contains(&Kind::Claim(*api))) {
         let scope = if namespace.is_empty() { "every namespace" } else { &place };
         bail!("you may not list claims in {scope}; name one of yours with --namespace");
@@ -66,24 +71,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
             bail!("there is no claim {name:?} in {place}; `bucketwright status -A` lists all claims");
         }
     }
-    match (args.output, name) {
-        (Format::Json, _) => line(json(&report)?),
-        (Format::Text, Some(_)) => line(text::trees(&report)),
-        (Format::Text, None) => line(text::overview(&report, namespace.is_empty(), &place)),
-    }
-}
-
-/// JSON escapes control characters, but `jq -r` would bring them back.
-fn json(report: &Report) -> Result<String> {
-    fn clean(value: &mut Value) {
-        match value {
-            Value::String(text) => *text = printable(text),
-            Value::Array(items) => items.iter_mut().for_each(clean),
-            Value::Object(fields) => fields.values_mut().for_each(clean),
-            _ => {}
-        }
-    }
-    let mut value = serde_json::to_value(report)?;
-    clean(&mut value);
-    Ok(serde_json::to_string_pretty(&value)?)
+    let text =
+        if name.is_some() { tree::trees(&report) } else { text::overview(&report, namespace.is_empty(), &place) };
+    args.output.print(&harmless_json(&report)?, text)?;
+    Ok(if args.check && report.has_trouble() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

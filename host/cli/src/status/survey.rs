@@ -7,6 +7,7 @@ use bucketwright_api::{
     bucket_driver::BucketDriverStatus,
     names::{admin, option, stored},
     record::{AccessRecord, AccessRecordSpec},
+    summary::Summary,
 };
 use bucketwright_lifecycle::{DriverEntry, Item, adapter, model};
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use serde_json::Value;
 
 use super::{
     Health, State,
-    causes::{CHECK_CONTROLLER, notes},
+    causes::{CHECK_CONTROLLER, is_cluster_troubled, notes},
     report::{Access, Bucket, Claim, Driver, Report},
 };
 use crate::snapshot::Snapshot;
@@ -34,13 +35,18 @@ pub(super) fn survey(snapshot: &Snapshot, namespace: &str) -> Report {
     let survey = Survey { snapshot, namespace, drivers: snapshot.driver_entries(), records };
     let mut report = Report {
         drivers: snapshot.all(Kind::BucketDriver).map(driver).collect(),
+        classes: Vec::new(),
         claims: Vec::new(),
         other_accesses: Vec::new(),
         unclaimed_buckets: Vec::new(),
         notes: notes(snapshot),
+        is_cluster_troubled: is_cluster_troubled(snapshot),
     };
     for api in &snapshot.apis {
         survey.add_api(*api, &mut report);
+        if !namespace.is_empty() {
+            report.classes.extend(survey.usable_classes(*api, namespace));
+        }
     }
     report.claims.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     report
@@ -69,12 +75,21 @@ fn unrecorded(key: &Key, health: Health) -> Bucket {
         name_on_store: None,
         driver: None,
         policy: None,
+        class: None,
+        class_policy: None,
+        protected: false,
+        undo_window: None,
         claim: None,
         usage: None,
         settings: [].into(),
         delete_at: None,
         health,
     }
+}
+
+pub(super) fn summary_of(item: &Item) -> Option<Summary> {
+    let in_status = Summary::deserialize(&item.object.parse::<Value>().ok()?["status"]["summary"]).ok();
+    in_status.or_else(|| serde_json::from_str(item.annotation(stored::SUMMARY)?).ok())
 }
 
 fn non_empty(text: String) -> Option<String> {
@@ -110,7 +125,7 @@ impl Survey<'_> {
             let live = key.as_ref().and_then(|key| self.snapshot.get(key)).filter(|live| bucket.is_bound_to(live));
             let key = key.unwrap_or_else(|| Key::new(Kind::Claim(api), &bucket.spec.claim.namespace, ""));
             match live {
-                Some(live) => drop(bound.insert(&live.key, self.bucket(&bucket))),
+                Some(live) => drop(bound.insert(&live.key, self.bucket(&bucket, Some(live)))),
                 None if self.sees(&key) => report.unclaimed_buckets.push(self.unclaimed(&bucket)),
                 None => {}
             }
@@ -125,16 +140,24 @@ impl Survey<'_> {
         report.other_accesses.extend(accesses.into_values().flatten().filter(|_| api != Api::Obc));
     }
 
-    fn bucket(&self, bucket: &model::Bucket) -> Bucket {
+    fn bucket(&self, bucket: &model::Bucket, claim: Option<&Item>) -> Bucket {
         let model::Bucket { item, spec, record, .. } = bucket;
         let settings =
             record.settings.iter().filter_map(|(key, value)| Some((key.clone(), non_empty(value.clone()?)?)));
+        let policy_name = |policy: &str| if policy == "Delete" { "Delete" } else { "Retain" }.to_owned();
+        let class = self.snapshot.get(&bucket.class_key()).and_then(|class| adapter::of(bucket.api).class(class).ok());
+        // No policy destroys a bucket that a class names.
+        let class_policy = class.filter(|class| class.named_bucket.is_none()).map(|class| policy_name(&class.policy));
         Bucket {
             kind: item.key.kind().name(),
             name: item.name.clone(),
             name_on_store: Some(record.backend.name.clone()),
             driver: Some(record.home.driver.clone()),
-            policy: Some(if spec.deletes_data() { "Delete" } else { "Retain" }.to_owned()),
+            policy: Some(policy_name(&spec.policy)),
+            class: non_empty(bucket.class_name().to_owned()),
+            class_policy: class_policy.filter(|policy| *policy != policy_name(&spec.policy)),
+            protected: bucket.is_protected(claim.map(|claim| &**claim)),
+            undo_window: bucket.undo_window().map(str::to_owned),
             claim: (record.claim.as_ref().filter(|claim| !claim.name.is_empty()))
                 .map(|claim| format!("{}/{}", claim.namespace, claim.name)),
             usage: bucket.usage(),
@@ -145,7 +168,7 @@ impl Survey<'_> {
     }
 
     fn unclaimed(&self, bucket: &model::Bucket) -> Bucket {
-        let mut shown = self.bucket(bucket);
+        let mut shown = self.bucket(bucket, None);
         let restore = format!("An admin brings it back with: bucketwright restore {}", shown.name);
         let health = &mut shown.health;
         if bucket.item.is_deleting() {
@@ -186,7 +209,11 @@ impl Survey<'_> {
     }
 
     fn claim(&self, api: Api, item: &Item, bucket: Option<Bucket>, mut accesses: Vec<Access>) -> Claim {
-        let claim = adapter::of(api).claim(item).unwrap_or_default();
+        let mut claim = adapter::of(api).claim(item).unwrap_or_default();
+        if claim.existing.is_none() {
+            let given = bucket.as_ref().and_then(|bucket| bucket.class.as_deref());
+            claim.class = self.class_name(Kind::Class(api), &claim.class, given);
+        }
         let mut health = self.health(item);
         let recorded = bucket.as_ref().and_then(|bucket| bucket.driver.clone());
         let driver = self.find_driver(item, &Key::global(Kind::Class(api), &claim.class), recorded, &mut health);
@@ -203,6 +230,7 @@ impl Survey<'_> {
             class: non_empty(claim.class),
             driver,
             bucket: bucket.or_else(|| self.named_bucket(&named?)),
+            summary: summary_of(item),
             accesses,
             health,
         }

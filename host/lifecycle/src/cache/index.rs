@@ -7,7 +7,7 @@ use bucketwright_api::{Api, Key, Kind, names::admin, record::AccessRecord};
 use crate::{
     adapter::{self, read::names_in},
     item::Item,
-    model::bucket::Bucket,
+    model::{bucket::Bucket, record::is_consumer_of},
 };
 
 #[derive(Hash)]
@@ -21,6 +21,12 @@ pub(crate) enum Topic<'a> {
     DriverNamed(&'a str),
     /// Buckets and AccessRecords of this BucketDriver.
     UsersOfDriver(&'a str),
+    /// Every class of this kind.
+    Classes(Kind),
+    /// How far the watch on this kind has come.
+    Progress(Kind),
+    /// Buckets of this class that count against this namespace's budget.
+    BucketsOfBudget(&'a Key, &'a str),
     /// Buckets that refer to this claim's namespace and name.
     BucketsOfClaim(&'a Key),
     /// Buckets, of any API, with this name or id on some store.
@@ -35,6 +41,8 @@ pub(crate) enum Topic<'a> {
     RecordsOfAccess(&'a Key),
     /// AccessRecords with a grant on this Bucket.
     RecordsOnBucket(&'a Key),
+    /// Those of them that the bucket's owner has consented to.
+    ConsumersOfBucket(&'a Key),
 }
 
 impl Topic<'_> {
@@ -60,6 +68,9 @@ pub(super) fn topics_of(item: &Item) -> Box<[u64]> {
             names_in(item, spec.as_ref(), record.as_ref()).for_each(|name| add(Topic::BucketsNamed(name)));
             if let Some(spec) = &spec {
                 add(Topic::BucketsOfClaim(&claim(&spec.claim.namespace, &spec.claim.name)));
+                if let Some((class, namespace)) = spec.budget(record.as_ref()) {
+                    add(Topic::BucketsOfBudget(&Key::global(Kind::Class(api), class), namespace));
+                }
             }
             if let Some(record) = record {
                 add(Topic::UsersOfDriver(&record.home.driver));
@@ -73,7 +84,11 @@ pub(super) fn topics_of(item: &Item) -> Box<[u64]> {
                 add(Topic::UsersOfDriver(&spec.home.driver));
                 add(Topic::RecordsOfAccess(&spec.access.key(spec.api.access())));
                 for grant in &spec.grants {
-                    add(Topic::RecordsOnBucket(&Key::global(Kind::Bucket(spec.api), &grant.bucket)));
+                    let bucket = Key::global(Kind::Bucket(spec.api), &grant.bucket);
+                    add(Topic::RecordsOnBucket(&bucket));
+                    if is_consumer_of(&spec, grant) {
+                        add(Topic::ConsumersOfBucket(&bucket));
+                    }
                 }
             }
         }
@@ -85,7 +100,9 @@ pub(super) fn topics_of(item: &Item) -> Box<[u64]> {
                 add(Topic::AccessesNaming(&Key::new(Kind::Claim(api), &item.namespace, &target.claim)));
             }
         }
-        Kind::Class(api) => {
+        kind @ Kind::AccessClass(_) => add(Topic::Classes(kind)),
+        kind @ Kind::Class(api) => {
+            add(Topic::Classes(kind));
             if let Some(name) = adapter::of(api).class(item).ok().and_then(|class| class.named_bucket) {
                 add(Topic::ClassesNaming(&name));
             }

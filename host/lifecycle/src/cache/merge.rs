@@ -10,7 +10,7 @@ use bucketwright_api::{Key, Kind};
 use crate::{
     cache::{
         index::Topic,
-        state::{Entry, Installed, State, Tombstone, cacheable},
+        state::{Entry, Installed, State, SummaryPlace, Tombstone, cacheable},
     },
     item::Item,
 };
@@ -36,6 +36,12 @@ impl State {
             }
         }
         self.wake_apis_of(kind);
+    }
+
+    pub(super) fn set_summary_place(&mut self, kind: Kind, place: SummaryPlace) {
+        if self.kinds.get_mut(&kind).is_some_and(|watched| watched.summary_place.replace(place) != Some(place)) {
+            self.wake_apis_of(kind);
+        }
     }
 
     pub(super) fn begin_listing(&mut self, kind: Kind) {
@@ -82,6 +88,7 @@ impl State {
             self.wake_apis_of(kind);
         }
         self.wake_subscribers(Topic::Lists.id(), false);
+        self.wake_subscribers(Topic::Progress(kind).id(), true);
     }
 
     pub(super) fn changed(&mut self, item: Item) {
@@ -158,6 +165,7 @@ impl State {
     }
 
     fn advance(&mut self, item: &Item) -> bool {
+        self.wake_subscribers(Topic::Progress(item.key.kind()).id(), true);
         let position = self.kinds.get_mut(&item.key.kind()).and_then(|watched| watched.position.as_mut());
         position.map(|position| *position = item.resource_version.max(*position)).is_some()
     }

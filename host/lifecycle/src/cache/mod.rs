@@ -11,6 +11,6 @@ mod view;
 
 pub(crate) use self::merge::Knowledge;
 pub use self::{
-    state::{Installed, Urgency},
+    state::{Installed, SummaryPlace, Urgency},
     view::{Cache, Needs},
 };

@@ -38,6 +38,14 @@ pub struct Installed {
     pub terminating: bool,
 }
 
+/// Where the summary of a claim or access goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SummaryPlace {
+    Status,
+    /// For a CRD that would prune it from status.
+    Annotation,
+}
+
 pub(crate) enum ApiState {
     /// A kind is installed, and not yet listed.
     Unlisted,
@@ -68,6 +76,7 @@ pub(crate) struct State {
 #[derive(Default)]
 pub(super) struct Watched {
     pub installed: Installed,
+    pub summary_place: Option<SummaryPlace>,
     /// The resource version up to which the watch has told us everything. `None` before the first list.
     pub position: Option<u64>,
     /// While a list is under way, the number of replies before it.
@@ -143,7 +152,14 @@ impl State {
     }
 
     pub(super) fn is_listed(&self) -> bool {
-        !self.kinds.is_empty() && self.kinds.keys().all(|kind| *kind == Kind::Event || self.has_list_of(*kind))
+        let is_awaited = |kind: &&Kind| !matches!(kind, Kind::Event | Kind::Namespace);
+        !self.kinds.is_empty() && self.kinds.keys().filter(is_awaited).all(|kind| self.has_list_of(*kind))
+    }
+
+    /// Whether the watch has told of every change to objects of `item`'s kind that came before this version of it.
+    pub fn has_watched_past(&self, item: &Item) -> bool {
+        let watched = self.kinds.get(&item.key.kind()).filter(|watched| !watched.is_stale);
+        watched.is_some_and(|watched| watched.position >= Some(item.resource_version))
     }
 
     pub(super) fn has_list_of(&self, kind: Kind) -> bool {

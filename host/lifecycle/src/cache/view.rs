@@ -11,8 +11,9 @@ use crate::{
     cache::{
         index::Topic,
         merge::Knowledge,
-        state::{Installed, State, Urgency},
+        state::{Installed, State, SummaryPlace, Urgency},
     },
+    decide::tenancy::is_default_class,
     drivers::DriverEntry,
     item::Item,
     memory::{KeyWork, Memory},
@@ -65,6 +66,11 @@ impl Cache {
     /// Says whether a kind exists. Every kind that is watched needs this before its first list, built-in ones too.
     pub fn set_installed(&self, kind: Kind, installed: Option<Installed>) {
         self.change(|state| state.set_installed(kind, installed));
+    }
+
+    /// Says where an installed kind's CRD has room for a summary. Until then, none is written.
+    pub fn set_summary_place(&self, kind: Kind, place: SummaryPlace) {
+        self.change(|state| state.set_summary_place(kind, place));
     }
 
     /// Says that a list is about to be sent. It will replace all that the cache has learnt of the kind until now.
@@ -143,9 +149,13 @@ impl Cache {
         self.state.lock().installed(kind)
     }
 
-    /// Whether every installed kind has been listed. Events don't count, since no work waits for them.
+    /// Whether every installed kind has been listed. Events and Namespaces don't count, since most work needs neither.
     pub fn is_listed(&self) -> bool {
         self.state.lock().is_listed()
+    }
+
+    pub(crate) fn summary_place(&self, kind: Kind) -> Option<SummaryPlace> {
+        self.state.lock().kinds.get(&kind)?.summary_place
     }
 
     pub fn has_list_of(&self, kind: Kind) -> bool {
@@ -198,7 +208,11 @@ impl Cache {
             Kind::Access(api) => (api, Key::global(api.access_class(), &adapter::of(api).access(&item).ok()?.class)),
             _ => return None,
         };
-        let class = adapter::of(api).class(&self.get(&class)?).ok()?;
+        let class = match class.name() {
+            "" => self.state.lock().find(&Topic::Classes(class.kind())).into_iter().find(is_default_class),
+            _ => self.get(&class),
+        };
+        let class = adapter::of(api).class(&class?).ok()?;
         Some(drivers.for_class(api, &class).ok()?.0.name().to_owned())
     }
 }

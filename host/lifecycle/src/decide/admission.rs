@@ -1,7 +1,7 @@
 //! Whether a new claim or access can be honoured as it is written, and which later edits have no effect.
 
 use bucketwright_api::{
-    Api, Kind, Strings, is_object_name,
+    Api, Key, Kind, Strings, is_object_name,
     names::option,
     record::{Origin, Terms},
 };
@@ -21,14 +21,22 @@ use crate::{
     options::{
         self,
         additional_config::Choices,
+        budget,
         policies::{Disposal, Schedule},
         rook, settings,
     },
     problem::Problem,
+    reason::Reason,
     secret::shape::Shape,
 };
 
-/// Refuses a claim that can't be honoured, and gives its bucket's parameters.
+/// What a new claim's bucket is made with.
+pub(crate) struct Admitted {
+    pub parameters: Strings,
+    pub quota: Option<u64>,
+}
+
+/// Refuses a claim that can't be honoured.
 pub(crate) fn admit_claim(
     item: &Item,
     api: Api,
@@ -36,7 +44,7 @@ pub(crate) fn admit_claim(
     class: &Class,
     driver: Capabilities<'_>,
     parameters: Strings,
-) -> Result<Strings, Problem> {
+) -> Result<Admitted, Problem> {
     options::check_class(Kind::Class(api), &claim.class, &class.options)?;
     options::check_annotations(item.key.kind(), item)?;
     check_protocols(claim, driver)?;
@@ -45,17 +53,20 @@ pub(crate) fn admit_claim(
     Disposal::read(option)?;
     let choices = Choices::read(item, &claim.config, &class.options, |key| driver.knows_parameter(key));
     choices.ignored.clone().map_or(Ok(()), Err)?;
+    let mut quota = None;
     if class.named_bucket.is_none() {
         let mut wanted = settings::wanted(option, |_, _| true, &choices.settings, &choices.fields)?;
         wanted.extend(rook::wanted(&choices.rook)?);
         driver.require_settings(&wanted, &choices)?;
+        quota = settings::quota_in(&wanted);
     }
     if let Some(key) = choices.parameters.keys().find(|key| !driver.knows_parameter(key)) {
         let message = format!("BucketDriver {} does not know spec.additionalConfig.{key}. Remove it", driver.driver);
         return Err(Problem::unsupported(message));
     }
     // Later entries win, so a tenant's value never replaces the class's.
-    driver.parameters(api, InputKind::BucketParameter, choices.parameters.into_iter().chain(parameters).collect())
+    let parameters = choices.parameters.into_iter().chain(parameters).collect();
+    Ok(Admitted { parameters: driver.parameters(api, InputKind::BucketParameter, parameters)?, quota })
 }
 
 /// The list is copied to the Bucket, which must stay small enough to write.
@@ -82,7 +93,7 @@ pub(crate) fn backend_name(item: &Item, api: Api, claim: &Claim, class: &Class) 
     }
 }
 
-fn expand(pattern: &str, claim: &Item) -> Result<String, Problem> {
+pub(crate) fn expand(pattern: &str, claim: &Item) -> Result<String, Problem> {
     let prefix = pattern.replace("{namespace}", &claim.namespace).replace("{claim}", &claim.name);
     if !prefix.contains(['{', '}']) {
         return Ok(prefix);
@@ -111,22 +122,11 @@ pub(crate) fn admit_access(
     let parameters = driver.parameters(api, InputKind::AccountParameter, parameters)?;
 
     let terms = terms(access, class, driver.require_protocol(&access.protocol)?, parameters);
-    match &terms.service_account {
-        Some(name) if !is_object_name(name) => {
-            let needs = format!("The class's authenticationType is {}", class.authentication);
-            return Err(Problem::invalid(format!(
-                "{needs}, so set spec.serviceAccountName to a ServiceAccount's name"
-            )));
-        }
-        Some(_) => driver.require_feature(feature::SERVICE_ACCOUNT, "the class's authenticationType")?,
-        None if class.authentication.eq_ignore_ascii_case("key") => {}
-        None => {
-            return Err(Problem::invalid(format!(
-                "The class's authenticationType is {:?}. Change it to Key or IAM",
-                class.authentication
-            )));
-        }
+    if terms.service_account.as_ref().is_some_and(|name| !is_object_name(name)) {
+        let needs = format!("The class's authenticationType is {}", class.authentication);
+        return Err(Problem::invalid(format!("{needs}, so set spec.serviceAccountName to a ServiceAccount's name")));
     }
+    check_authentication(class, driver)?;
     if access.targets.len() > 1 {
         if !class.allows_several_buckets {
             return Err(Problem::invalid(
@@ -152,16 +152,46 @@ pub(crate) fn admit_access(
     Ok(terms)
 }
 
+fn uses_service_account(class: &Class) -> bool {
+    ["iam", "serviceaccount"].contains(&class.authentication.to_ascii_lowercase().as_str())
+}
+
+pub(crate) fn check_authentication(class: &Class, driver: Capabilities<'_>) -> Result<(), Problem> {
+    match &class.authentication {
+        _ if uses_service_account(class) => {
+            driver.require_feature(feature::SERVICE_ACCOUNT, "the class's authenticationType")
+        }
+        key if key.eq_ignore_ascii_case("key") => Ok(()),
+        other => Err(Problem::invalid(format!("The class's authenticationType is {other:?}. Change it to Key or IAM"))),
+    }
+}
+
+pub(crate) fn driver_mismatch(of_access: &str, claim: &Key, of_bucket: &str) -> Problem {
+    let message = format!(
+        "The class is for BucketDriver {of_access}, but {claim} has a bucket of {of_bucket}. Use a class of that driver"
+    );
+    Problem::new(Reason::DriverMismatch, message)
+}
+
+/// Upstream compares exactly, so `delete` has always kept the data. We do the same, and say so.
+pub(crate) fn check_policy_spelling(policy: &str) -> Result<(), Problem> {
+    if matches!(policy, "Delete" | "Retain" | "") {
+        return Ok(());
+    }
+    let message =
+        format!("The deletion policy {policy:?} counts as Retain, so the data will be kept. Spell it Delete or Retain");
+    Err(Problem::new(Reason::UnknownDeletionPolicy, message))
+}
+
 /// Reads the terms without judging them, as a takeover needs.
 pub(crate) fn terms(access: &Access, class: &Class, protocol: String, parameters: Strings) -> Terms {
-    let uses_service_account = ["iam", "serviceaccount"].contains(&class.authentication.to_ascii_lowercase().as_str());
     Terms {
         class: access.class.clone(),
         driver_name: class.driver_name.clone(),
         protocol,
         protocol_spelling: access.protocol.clone(),
         authentication_spelling: class.authentication.clone(),
-        service_account: uses_service_account.then(|| access.service_account.clone()),
+        service_account: uses_service_account(class).then(|| access.service_account.clone()),
         parameters,
     }
 }
@@ -191,7 +221,7 @@ pub(crate) fn check_granted_access(item: &Item, record: &Record) -> Result<(), P
     let (adapter, class) = (adapter::of(record.spec.api), &record.spec.terms.class);
     let [claim_field, secret_field] = adapter.rules().target_fields;
     let Ok(Access { targets, class: asked, .. }) = adapter.access(item) else { return Ok(()) };
-    if asked != *class {
+    if asked != *class && !asked.is_empty() {
         return Err(adapter.rules().class_is_kept(item, record.spec.api.access_class(), &asked, class));
     }
     for (target, grant) in targets.iter().zip(&record.spec.grants) {
@@ -225,7 +255,9 @@ pub(crate) fn check_granted_access(item: &Item, record: &Record) -> Result<(), P
 pub(crate) fn check_named_bucket(bucket: &Bucket) -> Result<(), Problem> {
     let is_for_own_buckets = |key: &&String| {
         let key = key.strip_suffix(option::CEILING_SUFFIX).unwrap_or(key);
-        settings::KEYS.contains(&key) || [option::NAME_PREFIX, option::ADOPT_EXISTING].contains(&key)
+        settings::KEYS.contains(&key)
+            || budget::KEYS.contains(&key)
+            || [option::NAME_PREFIX, option::ADOPT_EXISTING].contains(&key)
     };
     match bucket.record.options.keys().find(is_for_own_buckets) {
         Some(key) if bucket.record.backend.origin == Origin::Shared => {

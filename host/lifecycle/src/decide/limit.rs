@@ -21,7 +21,8 @@ pub(crate) enum Limit {
     AtMost(Mode, &'static str),
     /// A class of COSI v1alpha2 lists the modes that it refuses.
     Except(Vec<Mode>),
-    /// There may be a limit, and we can't read it. Keys that exist stay, and there are no new ones.
+    /// There may be a limit that we can't read, or the namespace is outside a class. Keys that exist stay, and there are
+    /// no new ones.
     Unknown(Problem),
 }
 

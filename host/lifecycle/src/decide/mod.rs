@@ -3,6 +3,7 @@
 pub(crate) mod admission;
 pub(crate) mod authorize;
 pub(crate) mod binding;
+pub(crate) mod budget;
 pub(crate) mod limit;
 pub(crate) mod namesake;
 pub(crate) mod protection;
@@ -11,6 +12,7 @@ pub(crate) mod recovery;
 pub(crate) mod restriction;
 pub(crate) mod rotation;
 pub(crate) mod settings;
+pub(crate) mod tenancy;
 pub(crate) mod validity;
 
 #[cfg(test)]

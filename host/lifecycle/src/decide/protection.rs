@@ -69,7 +69,7 @@ pub(crate) fn strays_among(options: &Strings) -> impl Iterator<Item = (&str, &st
     options.iter().filter_map(|(key, value)| Some((key.strip_prefix(MISPLACED)?, value.as_str())))
 }
 
-fn strays(item: &Item) -> impl Iterator<Item = &Foreign> {
+pub(crate) fn strays(item: &Item) -> impl Iterator<Item = &Foreign> {
     let is_bare_protection = |key: &str| !key.contains('/') && key.to_ascii_lowercase().contains("protect");
     item.foreign().iter().filter(move |Foreign { key, value, .. }| {
         // `purge: "false"` protects, and `protect: "false"` does not.

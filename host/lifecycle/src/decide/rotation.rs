@@ -172,6 +172,13 @@ pub(crate) fn retire_overdue(accounts: &mut [Account], now: Timestamp, unknown_u
     }
 }
 
+/// Notes for the audit log what has just ended keys at `now`.
+pub(crate) fn note_cause(accounts: &mut [Account], now: Timestamp, cause: &str) {
+    for account in accounts.iter_mut().filter(|account| account.revoke_at == Some(now)) {
+        account.ended_for = Some(cause.to_owned());
+    }
+}
+
 /// An account that was given up has not been revoked even once.
 pub(crate) fn has_stray_account(accounts: &[Account]) -> bool {
     accounts.iter().any(|account| account.inherited_from.is_none() && account.revoke_at < account.doubt_until)
@@ -188,6 +195,8 @@ pub(crate) fn new_account(name: String, stage: Stage, now: Timestamp) -> Account
         expires_at: None,
         revoke_at: None,
         doubt_until: None,
+        issued_for: None,
+        ended_for: None,
     }
 }
 

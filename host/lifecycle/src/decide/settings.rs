@@ -109,7 +109,11 @@ pub(crate) fn lowered_quotas(bucket: &Bucket) -> Strings {
             && bucket.record.backend.origin != Origin::Shared
     };
     let above = settings::quota_ceilings(|key| bucket.option(key)).filter(is_above);
-    above.map(|(_, setting, ceiling)| (setting.to_owned(), ceiling.to_string())).collect()
+    // Nor may a write that failed lead to more than the budget has granted.
+    let granted = bucket.record.allotment.and_then(|it| it.granted).filter(|granted| *granted > 0);
+    let most =
+        |setting, ceiling: u64| granted.filter(|_| setting == feature::MAX_BYTES).map_or(ceiling, |it| it.min(ceiling));
+    above.map(|(_, setting, ceiling)| (setting.to_owned(), most(setting, ceiling).to_string())).collect()
 }
 
 /// Those of Rook's settings that are on and no longer allowed, turned off. For a claim like those above.

@@ -1,7 +1,7 @@
 //! Buckets and ObjectBuckets. Only admins and the controller write them, so they are evidence.
 
 use bucketwright_api::{
-    Api, Key, Meta, ObjectReference, Strings,
+    Api, Key, Kind, Meta, ObjectReference, Strings,
     names::{self, admin, option, stored},
     record::{Backend, BucketRecord, Origin, Trouble, Usage, VERSION},
 };
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::{
     item::Item,
     model::class::Class,
-    options::{self, settings},
+    options::{self, policies::Disposal, settings},
     problem::Problem,
     reason::Reason,
 };
@@ -60,6 +60,14 @@ impl BucketSpec {
         let own = self.parameters.iter().filter(|(key, _)| key.starts_with(names::PREFIX));
         options.extend(own.map(|(key, value)| (key.clone(), value.clone())));
         options
+    }
+
+    /// The class and the namespace whose budget it counts against, if it has had a claim.
+    pub(crate) fn budget<'a>(&'a self, record: Option<&'a BucketRecord>) -> Option<(&'a str, &'a str)> {
+        let Some(record) = record else {
+            return (!self.claim.uid.is_empty()).then_some((&self.class, &self.claim.namespace));
+        };
+        Some((if self.class.is_empty() { &record.class } else { &self.class }, &record.claim.as_ref()?.namespace))
     }
 
     pub fn deletes_data(&self) -> bool {
@@ -119,6 +127,21 @@ impl Bucket {
     /// Empty if it has no class.
     pub fn class_name(&self) -> &str {
         if self.spec.class.is_empty() { &self.record.class } else { &self.spec.class }
+    }
+
+    pub fn class_key(&self) -> Key {
+        Key::global(Kind::Class(self.api), self.class_name())
+    }
+
+    /// How long its data outlives a deleted claim, as an admin wrote it. `None` if the data goes at once, or never.
+    pub fn undo_window(&self) -> Option<&str> {
+        let window = Disposal::read(|key| self.option(key)).ok()?.undo_window;
+        self.option(option::UNDO_WINDOW).map(str::trim).filter(|_| self.is_to_be_destroyed() && !window.is_zero())
+    }
+
+    /// Whether an annotation on it, or on its `claim`, holds a deletion.
+    pub fn is_protected(&self, claim: Option<&Meta>) -> bool {
+        claim.into_iter().chain([&*self.item]).any(|object| options::is_set(object, option::PROTECT))
     }
 
     /// The annotations with which a new claim keeps the settings that the last one chose.

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use bucketwright_api::{
     Key, Kind, MAX_OBJECT_NAME, Meta, Strings,
+    names::{option, stored},
     record::{AccessRecord, AccessRecordSpec, Account, Grant, Mode, Stage, VERSION},
 };
 use serde_json::Value;
@@ -14,6 +15,7 @@ use crate::{
         bucket::{Bucket, newer_record},
         request::{MAX_PROTOCOL_BYTES, cut},
     },
+    naming,
     options::{self, policies::Schedule},
     problem::Problem,
     reason::Reason,
@@ -29,6 +31,8 @@ pub(crate) struct Record {
     /// The working copy.
     pub spec: AccessRecordSpec,
     pub saved: AccessRecordSpec,
+    /// The working copy of the annotation [`stored::REVOCATION_REQUEST`]. An earlier CRD would prune it from the spec.
+    pub revocation_request: Option<String>,
     /// This reconcile made it.
     pub is_new: bool,
     /// This reconcile has written it or read it live, so it does not rest on the cache alone.
@@ -60,7 +64,8 @@ impl Record {
         for name in secrets.chain([&mut terms.class]).chain(&mut terms.service_account) {
             name.truncate(name.ceil_char_boundary(MAX_OBJECT_NAME + 1));
         }
-        Ok(Self { item, spec, saved, is_new: false, is_confirmed: false })
+        let revocation_request = item.annotation(stored::REVOCATION_REQUEST).map(str::to_owned);
+        Ok(Self { item, spec, saved, revocation_request, is_new: false, is_confirmed: false })
     }
 
     pub fn access_key(&self) -> Key {
@@ -82,6 +87,11 @@ impl Record {
 
     pub fn was_restored(&self) -> bool {
         self.item.creation_timestamp.is_some_and(|created| elapsed(self.spec.recorded_at, created) > RESTORE_LAG)
+    }
+
+    /// Whether `access` asks that every key ends, and that has not been acted on.
+    pub fn is_revocation_asked_by(&self, access: &Meta) -> bool {
+        revocation_request(access).is_some_and(|asked| Some(asked) != self.revocation_request)
     }
 
     /// Its keys are dead, and it stays only until its Secrets have been removed.
@@ -120,6 +130,11 @@ impl Record {
             .and_then(|mut body| Some(body.get_mut("spec")?.take()))
             .unwrap_or_default()
     }
+}
+
+/// A digest, so that a record stays small whatever the annotation holds.
+pub(crate) fn revocation_request(access: &Meta) -> Option<String> {
+    access.annotation(option::REVOKE).map(|value| naming::digest(&value))
 }
 
 pub(crate) fn is_pending(account: &Account) -> bool {

@@ -1,5 +1,7 @@
 //! Which options mean something on which kind.
 
+use std::collections::BTreeSet;
+
 use bucketwright_api::{
     Api, Kind, Meta, Strings,
     names::{self, admin, option::*, stored},
@@ -7,11 +9,13 @@ use bucketwright_api::{
 
 use crate::{options::settings, problem::Problem};
 
-const BUCKET_CLASS: &[&str] = &[NAME_PREFIX, UNDO_WINDOW, PURGE, ACCESS_MODE];
+const EITHER_CLASS: &[&str] = &[ALLOWED_NAMESPACES, NAMESPACE_SELECTOR, DEFAULT_CLASS];
+const BUCKET_CLASS: &[&str] =
+    &[NAME_PREFIX, UNDO_WINDOW, PURGE, ACCESS_MODE, NAMESPACE_MAX_BUCKETS, NAMESPACE_MAX_SIZE];
 const ACCESS_CLASS: &[&str] = &[ACCESS_MODE, ROTATE_EVERY, ROTATION_OVERLAP, SECRET_LABELS, SECRET_ANNOTATIONS];
 const STORAGE_CLASS: &[&str] = &[ALLOW_CONFIG, ADOPT_EXISTING];
 const CLAIM: &[&str] = &[PAUSED, PROTECT, SHARE_WITH];
-const ACCESS: &[&str] = &[PAUSED, SHARED_FROM, ACCESS_MODE, ROTATE, SECRET_LABELS, SECRET_ANNOTATIONS];
+const ACCESS: &[&str] = &[PAUSED, SHARED_FROM, ACCESS_MODE, ROTATE, REVOKE, SECRET_LABELS, SECRET_ANNOTATIONS];
 const BUCKET: &[&str] = &[
     PAUSED,
     PROTECT,
@@ -32,6 +36,7 @@ fn options_of(kind: Kind, api: Api) -> impl Iterator<Item = &'static str> {
     let (is_claim, is_bucket) = (kind == Kind::Claim(api), kind == Kind::Bucket(api));
     let (is_bucket_class, is_access_class) = (kind == Kind::Class(api), kind == api.access_class());
     let groups = [
+        (is_bucket_class || is_access_class, EITHER_CLASS),
         (is_bucket_class, BUCKET_CLASS),
         (is_access_class, ACCESS_CLASS),
         (is_bucket_class && is_access_class, STORAGE_CLASS),
@@ -53,7 +58,23 @@ pub(crate) fn is_known(kind: Kind, key: &str) -> bool {
     options_of(kind, api).any(|known| known == key)
         || if is_bucket { STORED_ON_BUCKET } else { STORED }.contains(&key)
         || (is_ceiling && (is_bucket || kind == Kind::Class(api)))
-        || (key.starts_with(SECRET_TEMPLATE_PREFIX) && (kind == api.access() || kind == api.access_class()))
+        || (key.starts_with(SECRET_TEMPLATE_PREFIX) && takes_templates(kind))
+}
+
+/// Whether `kind` takes any key that starts with `bucketwright.io/secret-template.`.
+pub fn takes_templates(kind: Kind) -> bool {
+    kind.api().is_some_and(|api| kind == api.access() || kind == api.access_class())
+}
+
+/// Every other key of ours that means something on `kind`, those that the controller writes included.
+pub fn known_keys(kind: Kind) -> BTreeSet<String> {
+    if kind == Kind::BucketDriver {
+        return [admin::TAKE_OVER, admin::SAME_STORE, admin::RECOVER].map(str::to_owned).into();
+    }
+    let fixed = kind.api().into_iter().flat_map(|api| options_of(kind, api)).chain([STORED, STORED_ON_BUCKET].concat());
+    let ceilings = settings::KEYS.map(|setting| format!("{setting}{CEILING_SUFFIX}"));
+    let known = fixed.map(str::to_owned).chain(ceilings).filter(|key| is_known(kind, key));
+    known.chain(kind.is_namespaced().then(|| stored::SUMMARY.to_owned())).collect()
 }
 
 /// Refuses a key that means nothing on this kind, since a misspelt `access-mode` would otherwise grant everything.

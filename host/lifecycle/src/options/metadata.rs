@@ -55,15 +55,19 @@ pub(crate) fn check_size(option: &str, value: &str) -> Result<(), Problem> {
     Err(Problem::invalid(format!("{option} is longer than {MAX_REQUEST_BYTES} bytes. Shorten it")))
 }
 
+pub(crate) fn is_label_value(word: &str) -> bool {
+    let has_good_ends = word.trim_matches(['-', '_', '.']) == word;
+    word.len() <= 63 && has_good_ends && word.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c))
+}
+
+pub(crate) fn is_label_name(name: &str) -> bool {
+    let (prefix, last) = name.split_once('/').map_or((None, name), |(prefix, last)| (Some(prefix), last));
+    !last.is_empty() && is_label_value(last) && prefix.is_none_or(is_object_name)
+}
+
 /// The API server would refuse the whole Secret, and only after its key was made.
 fn check_syntax(option: &str, name: &str, label_value: Option<&str>) -> Result<(), Problem> {
-    let is_word = |word: &str| {
-        let has_good_ends = word.trim_matches(['-', '_', '.']) == word;
-        word.len() <= 63 && has_good_ends && word.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c))
-    };
-    let (prefix, last) = name.split_once('/').map_or((None, name), |(prefix, last)| (Some(prefix), last));
-    let is_good_name = !last.is_empty() && is_word(last) && prefix.is_none_or(is_object_name);
-    let wrong = if is_good_name { label_value.filter(|value| !is_word(value)) } else { Some(name) };
+    let wrong = if is_label_name(name) { label_value.filter(|value| !is_label_value(value)) } else { Some(name) };
     let Some(wrong) = wrong else { return Ok(()) };
     Err(Problem::invalid(format!(
         "{option} has {wrong:?}, which Kubernetes does not accept there. Use up to 63 letters and digits, with dashes, \

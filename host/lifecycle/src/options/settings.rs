@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use bucketwright_api::{Strings, names::option::*};
+use bucketwright_api::{
+    Strings,
+    names::{PREFIX, option::*},
+};
 use bucketwright_driver::feature;
 
 use crate::{
-    options::values::{boolean, duration, refuse},
+    options::values::{boolean, duration, quantity, refuse},
     problem::Problem,
 };
 
@@ -95,14 +98,32 @@ pub(crate) fn chosen<'a>(
     let defaults = wanted(class, takes_default, &Strings::new(), &Strings::new()).unwrap_or_default();
     let choice = |(option, setting): (&str, &str)| {
         let value = applied.get(setting)?.as_ref().filter(|value| defaults.get(setting) != Some(value))?;
-        let spelt = match option {
-            VERSIONING => (!value.is_empty()).to_string(),
-            EXPIRE_AFTER => format!("{value}d"),
-            _ => value.clone(),
-        };
-        Some((option.to_owned(), spelt))
+        Some((option.to_owned(), as_option(option, value)))
     };
     SETTINGS.into_iter().filter_map(choice).collect()
+}
+
+/// The `applied` settings as a user would write them, without the prefix of their options.
+pub(crate) fn in_force(applied: &BTreeMap<String, Option<String>>) -> Strings {
+    let show = |(option, setting): (&str, &str)| {
+        let value = applied.get(setting)?.as_ref()?;
+        let size = value.parse().ok().filter(|_| option == MAX_SIZE).map(quantity);
+        Some((option.trim_start_matches(PREFIX).to_owned(), size.unwrap_or_else(|| as_option(option, value))))
+    };
+    SETTINGS.into_iter().filter_map(show).collect()
+}
+
+fn as_option(option: &str, value: &str) -> String {
+    match option {
+        VERSIONING => (!value.is_empty()).to_string(),
+        EXPIRE_AFTER => format!("{value}d"),
+        _ => value.to_owned(),
+    }
+}
+
+/// The quota among settings that are spelt for the driver interface.
+pub(crate) fn quota_in(settings: &Strings) -> Option<u64> {
+    settings.get(feature::MAX_BYTES)?.parse().ok()
 }
 
 #[cfg(test)]

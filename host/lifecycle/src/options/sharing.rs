@@ -1,6 +1,8 @@
 //! An owner's consent, and the claim that a consumer means.
 
-use bucketwright_api::{Meta, names::option::*, record::Mode};
+use std::collections::BTreeMap;
+
+use bucketwright_api::{Meta, is_object_name, names::option::*, record::Mode};
 
 use crate::{
     options::values::{list, mode, refuse},
@@ -17,6 +19,14 @@ fn consents(claim: &Meta) -> impl Iterator<Item = (&str, Result<Mode, Problem>)>
 /// The most that a claim's owner lets `namespace` do. A malformed entry lets it do nothing, and spoils no other entry.
 pub(crate) fn consent(claim: &Meta, namespace: &str) -> Option<Mode> {
     consents(claim).find(|(named, _)| *named == namespace)?.1.ok()
+}
+
+/// The consents that are in force, in one spelling whatever the annotation's.
+pub(crate) fn consents_in_force(claim: &Meta) -> String {
+    let mut first = BTreeMap::new();
+    consents(claim).for_each(|(namespace, most)| _ = first.entry(namespace).or_insert(most));
+    let in_force = first.into_iter().filter(|(namespace, _)| is_object_name(namespace));
+    in_force.filter_map(|(namespace, most)| Some(format!("{namespace}={:?}", most.ok()?))).collect::<Vec<_>>().join(",")
 }
 
 pub(crate) fn check_consents(claim: &Meta) -> Result<(), Problem> {
@@ -43,5 +53,6 @@ mod tests {
         let granted = ["a", "b", "c", "d", "e"].map(|namespace| consent(&claim, namespace));
         assert_eq!(granted, [Some(Mode::ReadOnly), None, None, Some(Mode::ReadWrite), None]);
         assert!(check_consents(&claim).is_err());
+        assert_eq!(consents_in_force(&claim), "a=ReadOnly,d=ReadWrite");
     }
 }

@@ -30,6 +30,15 @@ pub(crate) fn duration(key: &str, value: &str) -> Result<Duration, Problem> {
     parsed.ok_or_else(|| refuse(key, value, "a duration of at most ten years, such as 90s, 12h or 30d"))
 }
 
+/// `bytes` exactly, with the largest unit that divides it.
+pub(crate) fn quantity(bytes: u64) -> String {
+    let binary = (1..).zip(["Ki", "Mi", "Gi", "Ti", "Pi"]).map(|(power, unit)| (1024u64.pow(power), unit));
+    let decimal = (1..).zip(["k", "M", "G", "T", "P"]).map(|(power, unit)| (1000u64.pow(power), unit));
+    let (size, unit) =
+        binary.chain(decimal).filter(|(size, _)| bytes > 0 && bytes.is_multiple_of(*size)).max().unwrap_or((1, ""));
+    format!("{}{unit}", bytes / size)
+}
+
 pub(crate) fn mode(key: &str, value: &str) -> Result<Mode, Problem> {
     match value.trim().to_ascii_lowercase().replace(['-', '_'], "").as_str() {
         "readwrite" => Ok(Mode::ReadWrite),

@@ -11,7 +11,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::{
+    audit::Entry,
     cache::{Cache, index::Topic, state::ApiState},
+    event::Announcement,
     item::Item,
     locks::{Holder, LockGuard, Locks},
     memory::Memory,
@@ -22,7 +24,7 @@ use crate::{
         lookup::{BucketDriver, Drivers},
     },
     time::{ServerClock, elapsed, later},
-    world::Cluster,
+    world::{Clock, Cluster},
 };
 
 const LONGEST_POLL: Duration = Duration::from_secs(30);
@@ -56,6 +58,15 @@ pub(crate) struct Shared {
     pub cluster: Arc<dyn Cluster>,
     pub clock: ServerClock,
     pub locks: Locks,
+    /// By class and namespace.
+    pub budget_locks: Locks,
+}
+
+impl Shared {
+    pub fn new(config: Config, cache: Arc<Cache>, cluster: Arc<dyn Cluster>, clock: Arc<dyn Clock>) -> Self {
+        let (locks, budget_locks) = Default::default();
+        Self { config, cache, cluster, clock: ServerClock::new(clock), locks, budget_locks }
+    }
 }
 
 pub(crate) struct Context<'a> {
@@ -67,6 +78,8 @@ pub(crate) struct Context<'a> {
     pub unserved_driver: Mutex<Option<String>>,
     /// What is wrong with the spec of the claim or access, whatever else the reconcile ends with.
     pub refused_edit: Mutex<Option<Problem>>,
+    /// Events of the audit trail. They are written last, so that no webhook can hold up the work that they tell of.
+    pub news: Mutex<Vec<Announcement>>,
 }
 
 /// Time and memory.
@@ -85,6 +98,7 @@ impl<'a> Context<'a> {
             holder: Holder::default(),
             unserved_driver: Mutex::default(),
             refused_edit: Mutex::default(),
+            news: Mutex::default(),
         }
     }
 
@@ -160,6 +174,18 @@ impl<'a> Context<'a> {
         self.holder.hold(&self.shared.locks, bucket_names, self.reader.namespace()).await
     }
 
+    /// Keeps others from asking for room in this budget. Its holder awaits no other lock, and nothing of a tenant's.
+    pub async fn lock_budget(&self, class: &Key, namespace: &str) -> LockGuard<'a> {
+        Holder::default().hold(&self.shared.budget_locks, [format!("{class}/{namespace}")].into(), namespace).await
+    }
+
+    /// Logs `entry` now, and keeps its event about `object` for the end. `occasion` tells entries apart that are alike.
+    pub fn audit(&self, entry: &Entry, (object, uid): (Key, String), occasion: u64) {
+        entry.log();
+        let (reason, message, salt) = (entry.action.reason(), entry.sentence().into(), entry.fingerprint(occasion));
+        self.news.lock().push(Announcement { object, uid, reason, message, time: self.now(), salt, metadata: None });
+    }
+
     pub fn requester(&self, kind: Kind, who: &Reference) -> Requester {
         let Reference { namespace, name, uid } = who.clone();
         Requester { cluster: self.cluster_uid().to_owned(), kind: kind.name().to_owned(), namespace, name, uid }
@@ -188,6 +214,16 @@ impl Context<'_> {
     /// Whether the cache has every API's Buckets and classes.
     pub fn knows_every_bucket(&self) -> bool {
         self.shared.cache.read(self.reader, &Topic::Lists, |state| state.knows_every_bucket())
+    }
+
+    /// Whether the cache has every change to objects of `item`'s kind that came before this version of it.
+    pub fn has_watched_past(&self, item: &Item) -> bool {
+        self.shared.cache.read(self.reader, &Topic::Progress(item.key.kind()), |state| state.has_watched_past(item))
+    }
+
+    /// Whether any BucketDriver serves the class, on this controller or another.
+    pub fn is_served(&self, api: Api, class: &Class) -> bool {
+        !matches!(self.drivers_for(&class.driver_name).for_class(api, class), Err(Stop::NotOurs))
     }
 
     /// The BucketDriver that serves a class, and the parameters that are left for it.

@@ -1,7 +1,7 @@
 //! What little is done for an API that is being uninstalled, or that another controller still serves.
 
 use bucketwright_api::{
-    Api, Key, Kind,
+    Api, Kind,
     names::{self, stored},
 };
 
@@ -11,7 +11,7 @@ use crate::{
     model::bucket::Bucket,
     problem::{Problem, Step},
     reason::Reason,
-    reconcile::{claim::marks::set_unproven, context::Context, lookup::find_class, report::warn},
+    reconcile::{claim::marks::set_unproven, classes::class_of, context::Context, report::warn},
 };
 
 /// Lets deleted objects go, so that their CRD can, and leaves every bucket and key on its store.
@@ -42,7 +42,7 @@ pub(crate) async fn hold_off(cx: &Context<'_>, item: &Item, api: Api, lease: &st
     if claim.is_ready && !item.is_deleting() {
         return Ok(());
     }
-    let Ok(class) = find_class(cx, &Key::global(Kind::Class(api), &claim.class)) else { return Ok(()) };
+    let Ok(class) = class_of(cx, item, api) else { return Ok(()) };
     if cx.driver_for_class(api, &class).is_err() {
         return Ok(());
     }

@@ -1,7 +1,7 @@
 //! Reading the limits that admins have set on a class or a bucket.
 
 use bucketwright_api::{
-    Key, Kind,
+    Key,
     names::option,
     record::{Mode, Origin},
 };
@@ -46,7 +46,7 @@ pub(crate) fn bucket_limit(cx: &Context<'_>, bucket: &Bucket, store: Option<&Sto
     if let Some(value) = bucket.item.annotation(option::ACCESS_MODE) {
         return Limit::read(value, "the Bucket");
     }
-    let (key, origin) = (Key::global(Kind::Class(bucket.api), bucket.class_name()), bucket.record.backend.origin);
+    let (key, origin) = (bucket.class_key(), bucket.record.backend.origin);
     let who = if origin == Origin::Shared { "the class that names the bucket" } else { "the bucket's class" };
     let options = present_options(cx, bucket);
     // An earlier provisioner took a key's rights from the bucket's StorageClass.

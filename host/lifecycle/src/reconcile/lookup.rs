@@ -9,7 +9,7 @@ use bucketwright_api::{
 use crate::{
     adapter::{self, read::names_on_store},
     cache::index::Topic,
-    decide::{protection::strays_as_options, purge::refuse_if_deletion_is_held},
+    decide::{purge::refuse_if_deletion_is_held, tenancy::options_and_strays},
     item::Item,
     model::{
         bucket::{Bucket, BucketSpec},
@@ -25,7 +25,9 @@ pub(crate) fn find_class(cx: &Context<'_>, key: &Key) -> Result<Class, Problem> 
     let api = key.kind().api().ok_or_else(|| Problem::invalid(format!("{key} is not a class")))?;
     let (field, kind) = (adapter::of(api).rules().class_field(key.kind()), key.kind());
     if key.name().is_empty() {
-        return Err(Problem::invalid(format!("{field} is empty. Set it to the name of a {kind}")));
+        return Err(Problem::invalid(format!(
+            "{field} is empty, and no class is the default. Set it to the name of a {kind}"
+        )));
     }
     let item = cx.get(key).ok_or_else(|| {
         let message = format!("{kind} {:?} does not exist. Create it, or change {field}", key.name());
@@ -40,12 +42,7 @@ pub(crate) fn class_of_bucket(cx: &Context<'_>, api: Api, spec: &BucketSpec) -> 
 
 /// The class's options as they are now or, if it is gone or can't be read, as they last were.
 pub(crate) fn present_options(cx: &Context<'_>, bucket: &Bucket) -> Strings {
-    let class = cx.get(&Key::global(Kind::Class(bucket.api), bucket.class_name()));
-    let present = class.and_then(|item| {
-        let mut options = adapter::of(bucket.api).class(&item).ok()?.options;
-        options.extend(strays_as_options(&item));
-        Some(options)
-    });
+    let present = cx.get(&bucket.class_key()).as_ref().and_then(options_and_strays);
     bucket.spec.options_over(present.unwrap_or_else(|| bucket.record.options.clone()))
 }
 

@@ -1,13 +1,14 @@
 //! Telling the present: status, conditions and events.
 
-use std::{mem, time::Duration};
+use std::{borrow::Cow, mem, time::Duration};
 
-use bucketwright_api::{Key, Kind, Strings, event, names::label, timestamp_text};
+use bucketwright_api::{Kind, event, names::label, timestamp_text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{self, Phase},
+    adapter::Phase,
+    audit::Action,
     event::{Announcement, warning_key},
     item::Item,
     json::changes,
@@ -15,9 +16,10 @@ use crate::{
     problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
+        classes::class_of,
         conditions::{add_verdict, all_well, retraction, says_ready},
         context::Context,
-        lookup::find_class,
+        summary::show_summary,
     },
     time::{elapsed, later},
 };
@@ -87,6 +89,9 @@ pub(crate) async fn report(
         return Ok(());
     }
     let mut patch = status(&current);
+    if let Some(summary) = show_summary(cx, item, &current).await {
+        patch["summary"] = summary;
+    }
     add_verdict(cx, &mut patch, item, &current, phase, problem);
     if changes(&current, &patch) {
         cx.patch_status(item, patch).await?;
@@ -102,8 +107,9 @@ pub(crate) async fn report(
     let events = async {
         if turned_ready || has_recovered {
             let (reason, message) = all_well(kind, phase);
+            let message = take_first_grant(cx).map_or(message.into(), |grant| format!("{message}. {grant}").into());
             let (object, uid, salt) = (item.key.clone(), item.uid.clone(), cx.random());
-            let metadata = extra_metadata(cx, item).ok().filter(|it| !it.is_empty()).map(Box::new);
+            let metadata = event_metadata(cx, item);
             let news = Announcement { object, uid, reason, message, time: cx.now(), salt, metadata };
             cx.holder.let_go_for(cx.shared.cluster.announce(news)).await;
         }
@@ -118,6 +124,24 @@ pub(crate) async fn report(
         cx.wake_at(cx.jittered(Duration::from_secs(5)));
     }
     Ok(())
+}
+
+/// One event tells of both the first key and the readiness, which saves a write for every access.
+fn take_first_grant(cx: &Context<'_>) -> Option<Cow<'static, str>> {
+    cx.news.lock().pop_if(|news| news.reason == Action::Grant.reason()).map(|news| news.message)
+}
+
+/// Writes the audit trail's events, at the end of `item`'s reconcile.
+pub(crate) async fn announce_news(cx: &Context<'_>, item: &Item) {
+    let all = mem::take(&mut *cx.news.lock());
+    for news in all {
+        let metadata = if news.object == item.key { event_metadata(cx, item) } else { None };
+        cx.shared.cluster.announce(Announcement { metadata, ..news }).await;
+    }
+}
+
+fn event_metadata(cx: &Context<'_>, item: &Item) -> Option<Box<Metadata>> {
+    extra_metadata(cx, item).ok().filter(|metadata| !metadata.is_empty()).map(Box::new)
 }
 
 /// For an AccessRecord whose revocation is stuck.
@@ -154,12 +178,8 @@ fn note_if_unserved(cx: &Context<'_>, item: &Item) {
 
 /// The labels and annotations that a claim or access, and its class, ask for on all that we make for it.
 pub(crate) fn extra_metadata(cx: &Context<'_>, item: &Item) -> Result<Metadata, Problem> {
-    let class = match item.key.kind() {
-        Kind::Claim(api) => adapter::of(api).claim(item).map(|claim| Key::global(Kind::Class(api), &claim.class)),
-        Kind::Access(api) => adapter::of(api).access(item).map(|access| Key::global(api.access_class(), &access.class)),
-        _ => return Ok(Metadata::default()),
-    };
-    Metadata::read(&class.and_then(|key| find_class(cx, &key)).map_or_else(|_| Strings::new(), |it| it.options), item)
+    let (Kind::Claim(api) | Kind::Access(api)) = item.key.kind() else { return Ok(Metadata::default()) };
+    Metadata::read(&class_of(cx, item, api).map(|class| class.options).unwrap_or_default(), item)
 }
 
 /// Whether `problem` has outlasted its patience. It also schedules the next look.

@@ -14,4 +14,5 @@ mod neighbours;
 mod resilience;
 mod rights;
 mod takeover;
+mod teams;
 mod upgrade;

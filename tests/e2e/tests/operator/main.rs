@@ -5,6 +5,7 @@ mod chart;
 mod demo;
 mod drivers;
 mod image;
+mod lint;
 mod monitoring;
 mod pods;
 mod registry;

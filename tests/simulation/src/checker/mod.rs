@@ -3,6 +3,7 @@
 //! `ledger` notes the former, `safety` judges each step as it happens, and `settled` judges where things come to rest.
 //! `rights` and `data` judge each new key and each purge by the `timeline` of objects alone.
 
+mod budgets;
 mod data;
 mod ledger;
 mod restores;
@@ -42,6 +43,8 @@ pub enum Violation {
     Stuck(String),
     /// The host wrote while there was nothing to do, or while it was paused.
     NeedlessWrite(String),
+    /// A namespace has more on the store than its budget allows.
+    Overshoot(String),
 }
 
 impl fmt::Display for Violation {
@@ -53,6 +56,7 @@ impl fmt::Display for Violation {
             Self::KeyLost(what) => write!(f, "key lost: {what}"),
             Self::Stuck(what) => write!(f, "no convergence: {what}"),
             Self::NeedlessWrite(what) => write!(f, "needless write: {what}"),
+            Self::Overshoot(what) => write!(f, "overshoot: {what}"),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use bucketwright_api::{
     Api, Key, Kind,
     bucket_driver::Paused,
+    names::option,
     record::{Grant, Mode},
 };
 
@@ -29,7 +30,12 @@ impl Checker {
         let who = &caller.reconciling;
         let is_excused = || self.is_contested_setting(request) || restates_overdue_work(request, scene);
         if self.expects_no_writes && request.is_write() && !is_excused() {
-            require!(scene.plan.renews_keys() && is_renewal(request), NeedlessWrite, "{who} {}", request.summary());
+            require!(
+                scene.plan.renews_keys() && is_renewal(request, scene),
+                NeedlessWrite,
+                "{who} {}",
+                request.summary()
+            );
         }
         let Request::Store { operation, name, .. } = request else { return Ok(()) };
         let deletes_bucket = matches!(operation, Operation::Purge | Operation::Remove);
@@ -193,6 +199,7 @@ impl Checker {
         let overlap = self.shortest_overlap();
         let causes = [
             (wish.was_narrowed, "mode narrowed"),
+            (self.timeline.ever(&wish.first.key).any(|it| it.annotation(option::REVOKE).is_some()), "revoke on demand"),
             (self.has_lost_a_right(&known.access, scene), "limit narrowed"),
             (wish.has_edited_secret, "key of an edited Secret"),
             (self.may_have_blocked_rotation(wish, scene), "blocked rotation ran out"),
@@ -323,10 +330,12 @@ fn restates_overdue_work(request: &Request, scene: Scene<'_>) -> bool {
     scene.cluster.get(key).is_some_and(|object| object.json.to_string().contains("of its key is overdue"))
 }
 
-fn is_renewal(request: &Request) -> bool {
+fn is_renewal(request: &Request, scene: Scene<'_>) -> bool {
     match request {
         Request::Api(key, _) => {
-            matches!(key.kind(), Kind::Secret | Kind::AccessRecord) || key.kind() == Kind::Access(Api::CosiV1alpha1)
+            matches!(key.kind(), Kind::Secret | Kind::AccessRecord)
+                || key.kind() == Kind::Access(Api::CosiV1alpha1)
+                || (scene.plan.shows_summaries && key.kind() == scene.plan.api.access())
         }
         Request::Store { operation, .. } => matches!(
             operation,

@@ -173,6 +173,8 @@ impl Checker {
         let due = self.due_to(access, scene);
         for known in self.publications.iter().filter(|known| known.access == access.uid) {
             let Some((account, key)) = scene.store.sign_in(&known.key, scene.now) else { continue };
+            let revoked_at = access.annotation(option::REVOKE).map_or(0, |time| time.parse().unwrap());
+            require!(key.issued_at >= revoked_at, Trespass, "{} of {} has outlived a revoke", known.key, access.key);
             for (name, mode) in &account.rights {
                 let allows = |holding: &Holding| {
                     let Some(uid) = holding.claims.last().filter(|_| !holding.is_released) else { return false };

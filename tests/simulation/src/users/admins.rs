@@ -1,6 +1,6 @@
 //! What admins do to classes, Buckets and drivers.
 
-use std::rc::Rc;
+use std::{mem, rc::Rc};
 
 use bucketwright_api::{
     Api, Key, Kind,
@@ -45,6 +45,17 @@ impl World {
         for name in CLASS_NAMES {
             self.create(&Key::global(Kind::Class(api), name), &manifests::bucket_class(api, self.plan.class(name)));
             self.create(&Key::global(api.access_class(), name), &manifests::access_class(api, self.plan.class(name)));
+        }
+    }
+
+    pub fn lift_budgets(&mut self) {
+        for (index, name) in CLASS_NAMES.into_iter().enumerate() {
+            let class = &mut self.plan.classes[index];
+            let had = [class.max_buckets.take().is_some(), mem::take(&mut class.has_size_budget)];
+            let options = [option::NAMESPACE_MAX_BUCKETS, option::NAMESPACE_MAX_SIZE].into_iter().zip(had);
+            for (option, _) in options.filter(|(_, had)| *had) {
+                self.annotate(&Key::global(Kind::Class(self.plan.api), name), option, Some("unlimited"));
+            }
         }
     }
 

@@ -61,6 +61,8 @@ pub enum Habit {
     MoveStore,
     ImportTwin,
     SkewClock,
+    Rush,
+    Revoke,
 }
 
 impl Habit {
@@ -200,6 +202,13 @@ impl World {
             Habit::MoveStore => self.move_store(),
             Habit::ImportTwin => self.import_twin()?,
             Habit::SkewClock => self.skew_clock(),
+            Habit::Rush => {
+                let (namespace, class) = (self.pick(NAMESPACES), self.pick(CLASS_NAMES));
+                for name in CLAIM_NAMES {
+                    self.create(&self.plan.claim_key(namespace, name), &manifests::claim(api, class));
+                }
+            }
+            Habit::Revoke => self.annotate_any(accesses, option::REVOKE, &[Some(&self.now.to_string())])?,
         }
         Some(())
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use bucketwright_api::{Key, Kind, Object};
+use bucketwright_api::{Key, Kind, Object, names::stored};
 use bucketwright_driver::{
     Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, Mode, Pairs, Presence, Requester,
     Usage,
@@ -32,6 +32,8 @@ enum Bug {
     VersionsOnlyRise,
     /// Deadlines go by the host's own clock.
     OwnClock,
+    /// A new bucket takes the room that the cache shows, and does not wait to hear of earlier requests.
+    RoomTakenOnTrust,
 }
 
 struct Buggy<T: ?Sized> {
@@ -66,7 +68,13 @@ impl Cluster for Buggy<dyn Cluster> {
         self.inner.get(key).await.map(|read| self.believe(key, read))
     }
 
-    async fn create(&self, key: &Key, object: Value) -> Result<Object, ApiError> {
+    async fn create(&self, key: &Key, mut object: Value) -> Result<Object, ApiError> {
+        if self.bug == Bug::RoomTakenOnTrust
+            && let Kind::Bucket(_) = key.kind()
+        {
+            let record = &mut object["metadata"]["annotations"][stored::RECORD];
+            *record = record.as_str().unwrap().replace("\"asked\"", "\"granted\"").into();
+        }
         self.inner.create(key, object).await
     }
 
@@ -191,3 +199,4 @@ caught!(ignoring_the_mode_lets_a_guest_write: ModeIgnored => Trespass("was given
 caught!(one_account_for_all_keys_ends_a_published_key: NoOverlap => KeyLost("revoked for no reason"));
 caught!(trusting_the_higher_version_destroys_a_restored_claims_data: VersionsOnlyRise => WrongDelete("under the live"));
 caught!(trusting_a_wrong_clock_cuts_an_undo_window_short: OwnClock => WrongDelete("undo window is open"));
+caught!(trusting_the_cache_for_room_overshoots_a_budget: RoomTakenOnTrust => Overshoot(" has "));

@@ -22,6 +22,15 @@ spec:
     - jsonPath: .deletionPolicy
       name: Policy
       type: string
+    - jsonPath: ..['annotations','parameters'].bucketwright\.io/default-class
+      name: Default
+      type: string
+    - jsonPath: ..['annotations','parameters'].bucketwright\.io/allowed-namespaces
+      name: Namespaces
+      type: string
+    - jsonPath: ..['annotations','parameters'].bucketwright\.io/namespace-selector
+      name: Selector
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -72,6 +81,15 @@ spec:
       type: string
     - jsonPath: .authenticationType
       name: Authentication
+      type: string
+    - jsonPath: ..['annotations','parameters'].bucketwright\.io/default-class
+      name: Default
+      type: string
+    - jsonPath: ..['annotations','parameters'].bucketwright\.io/allowed-namespaces
+      name: Namespaces
+      type: string
+    - jsonPath: ..['annotations','parameters'].bucketwright\.io/namespace-selector
+      name: Selector
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -130,6 +148,26 @@ spec:
     - jsonPath: .status.bucketName
       name: Bucket
       type: string
+    - jsonPath: .status.summary.bucket
+      name: On-Store
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.settings.max-size
+      name: Quota
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.usage.bytes
+      name: Used
+      priority: 1
+      type: integer
+    - jsonPath: .status.summary.settings.expire-after
+      name: Expiry
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.undoWindow
+      name: Undo
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -141,7 +179,7 @@ spec:
           spec:
             properties:
               bucketClassName:
-                description: The class of a new bucket.
+                description: The class of a new bucket. Without it, the default class.
                 type: string
               existingBucketName:
                 description: A Bucket that an admin made. It wins over the class.
@@ -192,6 +230,85 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              summary:
+                description: "The bucket and key as they are now. It is there to be read: the controller decides nothing by it."
+                properties:
+                  bucket:
+                    description: >-
+                      The bucket's name on the store. An access to several buckets lists them, with
+                      commas.
+                    type: string
+                  deletionPolicy:
+                    description: "What deleting the claim does with the data: `Delete` or `Retain`."
+                    type: string
+                  key:
+                    description: The key that is in the Secret.
+                    properties:
+                      expiresAt:
+                        description: When it stops working unless it is renewed.
+                        type: string
+                      issuedAt:
+                        description: When it was made or, if another provisioner made it, taken over.
+                        type: string
+                      mode:
+                        description: What it may do on each bucket, with commas.
+                        type: string
+                      olderAlive:
+                        description: How many replaced keys have not been revoked yet.
+                        minimum: 0
+                        type: integer
+                    required:
+                    - mode
+                    - issuedAt
+                    type: object
+                  protected:
+                    description: An annotation on the claim or its Bucket holds a deletion.
+                    type: boolean
+                  settings:
+                    additionalProperties:
+                      type: string
+                    description: The settings in force, such as `max-size` and `expire-after`.
+                    type: object
+                  sharedWith:
+                    description: The accesses that have a key by the owner's consent. At most 64 are listed.
+                    items:
+                      properties:
+                        mode:
+                          description: What its key may do.
+                          enum:
+                          - ReadWrite
+                          - ReadOnly
+                          - WriteOnly
+                          type: string
+                        name:
+                          description: The name of the access.
+                          type: string
+                        namespace:
+                          description: The namespace of the access.
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                      - mode
+                      type: object
+                    type: array
+                  undoWindow:
+                    description: How long the data outlives a deleted claim.
+                    type: string
+                  usage:
+                    description: What the bucket held when it was last measured.
+                    properties:
+                      bytes:
+                        minimum: 0
+                        type: integer
+                      objects:
+                        minimum: 0
+                        type: integer
+                    required:
+                    - bytes
+                    - objects
+                    type: object
+                type: object
             type: object
         type: object
     served: true
@@ -359,6 +476,14 @@ spec:
     - jsonPath: .spec.credentialsSecretName
       name: Secret
       type: string
+    - jsonPath: .status.summary.key.mode
+      name: Mode
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.key.issuedAt
+      name: Key-Age
+      priority: 1
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -370,6 +495,7 @@ spec:
           spec:
             properties:
               bucketAccessClassName:
+                description: Without it, the default class.
                 type: string
               bucketClaimName:
                 type: string
@@ -422,6 +548,85 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              summary:
+                description: "The bucket and key as they are now. It is there to be read: the controller decides nothing by it."
+                properties:
+                  bucket:
+                    description: >-
+                      The bucket's name on the store. An access to several buckets lists them, with
+                      commas.
+                    type: string
+                  deletionPolicy:
+                    description: "What deleting the claim does with the data: `Delete` or `Retain`."
+                    type: string
+                  key:
+                    description: The key that is in the Secret.
+                    properties:
+                      expiresAt:
+                        description: When it stops working unless it is renewed.
+                        type: string
+                      issuedAt:
+                        description: When it was made or, if another provisioner made it, taken over.
+                        type: string
+                      mode:
+                        description: What it may do on each bucket, with commas.
+                        type: string
+                      olderAlive:
+                        description: How many replaced keys have not been revoked yet.
+                        minimum: 0
+                        type: integer
+                    required:
+                    - mode
+                    - issuedAt
+                    type: object
+                  protected:
+                    description: An annotation on the claim or its Bucket holds a deletion.
+                    type: boolean
+                  settings:
+                    additionalProperties:
+                      type: string
+                    description: The settings in force, such as `max-size` and `expire-after`.
+                    type: object
+                  sharedWith:
+                    description: The accesses that have a key by the owner's consent. At most 64 are listed.
+                    items:
+                      properties:
+                        mode:
+                          description: What its key may do.
+                          enum:
+                          - ReadWrite
+                          - ReadOnly
+                          - WriteOnly
+                          type: string
+                        name:
+                          description: The name of the access.
+                          type: string
+                        namespace:
+                          description: The namespace of the access.
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                      - mode
+                      type: object
+                    type: array
+                  undoWindow:
+                    description: How long the data outlives a deleted claim.
+                    type: string
+                  usage:
+                    description: What the bucket held when it was last measured.
+                    properties:
+                      bytes:
+                        minimum: 0
+                        type: integer
+                      objects:
+                        minimum: 0
+                        type: integer
+                    required:
+                    - bytes
+                    - objects
+                    type: object
+                type: object
             type: object
         type: object
     served: true

@@ -28,6 +28,34 @@ spec:
     - jsonPath: .spec.bucketName
       name: Bucket
       type: string
+    - jsonPath: .status.summary.bucket
+      name: On-Store
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.settings.max-size
+      name: Quota
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.usage.bytes
+      name: Used
+      priority: 1
+      type: integer
+    - jsonPath: .status.summary.settings.expire-after
+      name: Expiry
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.undoWindow
+      name: Undo
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.key.mode
+      name: Mode
+      priority: 1
+      type: string
+    - jsonPath: .status.summary.key.issuedAt
+      name: Key-Age
+      priority: 1
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -96,6 +124,85 @@ spec:
               phase:
                 description: "`Pending`, `Bound` or `Released`."
                 type: string
+              summary:
+                description: "The bucket and key as they are now. It is there to be read: the controller decides nothing by it."
+                properties:
+                  bucket:
+                    description: >-
+                      The bucket's name on the store. An access to several buckets lists them, with
+                      commas.
+                    type: string
+                  deletionPolicy:
+                    description: "What deleting the claim does with the data: `Delete` or `Retain`."
+                    type: string
+                  key:
+                    description: The key that is in the Secret.
+                    properties:
+                      expiresAt:
+                        description: When it stops working unless it is renewed.
+                        type: string
+                      issuedAt:
+                        description: When it was made or, if another provisioner made it, taken over.
+                        type: string
+                      mode:
+                        description: What it may do on each bucket, with commas.
+                        type: string
+                      olderAlive:
+                        description: How many replaced keys have not been revoked yet.
+                        minimum: 0
+                        type: integer
+                    required:
+                    - mode
+                    - issuedAt
+                    type: object
+                  protected:
+                    description: An annotation on the claim or its Bucket holds a deletion.
+                    type: boolean
+                  settings:
+                    additionalProperties:
+                      type: string
+                    description: The settings in force, such as `max-size` and `expire-after`.
+                    type: object
+                  sharedWith:
+                    description: The accesses that have a key by the owner's consent. At most 64 are listed.
+                    items:
+                      properties:
+                        mode:
+                          description: What its key may do.
+                          enum:
+                          - ReadWrite
+                          - ReadOnly
+                          - WriteOnly
+                          type: string
+                        name:
+                          description: The name of the access.
+                          type: string
+                        namespace:
+                          description: The namespace of the access.
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                      - mode
+                      type: object
+                    type: array
+                  undoWindow:
+                    description: How long the data outlives a deleted claim.
+                    type: string
+                  usage:
+                    description: What the bucket held when it was last measured.
+                    properties:
+                      bytes:
+                        minimum: 0
+                        type: integer
+                      objects:
+                        minimum: 0
+                        type: integer
+                    required:
+                    - bytes
+                    - objects
+                    type: object
+                type: object
             type: object
         type: object
     served: true

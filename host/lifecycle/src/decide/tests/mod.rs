@@ -3,10 +3,12 @@
 mod access_modes;
 mod authorize;
 mod binding;
+mod budget;
 mod purge;
 mod restriction;
 mod rotation;
 mod settings;
+mod tenancy;
 mod validity;
 
 use bucketwright_api::{Api, Kind, names::stored};

@@ -18,9 +18,9 @@ use crate::{
     model::record::{Record, schedule_of},
     reconcile::{
         access::{
-            enforce::{has_outlived_schedule, validity_of},
-            evidence::gather,
-            keys::rotation_request,
+            enforce::has_outlived_schedule,
+            evidence::{gather, validity_of},
+            keys::is_rotation_asked,
             record::record_of,
             restore::awaits_restore,
         },
@@ -70,7 +70,7 @@ fn record_without_access(cx: &Context<'_>, item: &Item) -> Option<Record> {
     (!has_access && (item.is_deleting() || !awaits_restore(cx, &record))).then_some(record)
 }
 
-fn must_end(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
+pub(crate) fn must_end(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
     let api = record.spec.api;
     let is_paused = refuse_if_paused(access).is_err();
     let has_lost_claim = record.spec.grants.iter().any(|grant| match validity_of(cx, record, grant) {
@@ -91,6 +91,7 @@ fn must_end(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
     };
     record.item.is_deleting()
         || has_lost_claim
+        || record.is_revocation_asked_by(access)
         || (access.is_deleting() && !is_paused && !is_held())
         || exceeds_limits()
         || has_outlived_schedule(cx, access, record)
@@ -103,9 +104,8 @@ fn due_replacement(cx: &Context<'_>, access: &Item, record: &Record) -> Option<(
     }
     let every = schedule_of(record).ok().and_then(|schedule| schedule.every);
     let scheduled = passed(every.and_then(|every| scheduled_time(&record.spec.accounts, every)));
-    let is_requested = rotation_request(access).is_some_and(|request| request != record.spec.rotation_request);
     // What its owner has asked for, the owner may also pause.
     let may_go_on = record.current().is_some() && refuse_if_paused(access).is_ok();
-    let asked = record.pending().map(|begun| begun.issued_at).or(is_requested.then(|| cx.now()));
+    let asked = record.pending().map(|begun| begun.issued_at).or(is_rotation_asked(access, record).then(|| cx.now()));
     scheduled.or(asked.filter(|_| may_go_on)).map(|since| (KeyWork::Rotation, since))
 }

@@ -3,34 +3,31 @@
 
 use std::time::Duration;
 
-use bucketwright_api::{
-    Key, Kind, Strings,
-    names::option,
-    record::{Account, Grant},
-};
+use bucketwright_api::{Key, Kind, Strings, names::option, record::Account};
 
 use crate::{
+    audit::cause,
     decide::{
         authorize::{Authorization, authorize, keys_exceed, presumed_modes},
-        protection::{refuse_if_held, refuse_if_paused},
-        rotation::{has_key_to_end, retire_all, retire_overdue, scheduled_time},
-        validity::{GrantFacts, Validity, validity},
+        protection::refuse_if_paused,
+        rotation::{has_key_to_end, note_cause, retire_all, retire_overdue, scheduled_time},
+        validity::Validity,
     },
     item::Item,
     locks::LockGuard,
-    model::record::{Record, schedule_of, set_modes},
+    model::record::{Record, revocation_request, schedule_of, set_modes},
     options,
     problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
         access::{
-            evidence::{gather, sources},
+            evidence::{gather, sources, validity_of},
             record::{grant_unknown_until, record_of},
             restore::follow_store,
             revoke::{save_and_revoke_due, withdraw},
         },
         context::Context,
-        lookup::{bucket_of, claim_of, find_class, may_close},
+        lookup::{bucket_of, find_class},
     },
     store::calls::Store,
     time::later,
@@ -93,6 +90,7 @@ pub(crate) async fn enforce(cx: &Context<'_>, access: &Item, record: &mut Record
     let Ok(serving) = &store else {
         cx.remember(access, |memory| memory.overdue_since = None);
         let is_due = |account: &Account| account.revoke_at.is_some_and(|time| cx.is_due(time));
+        let must_end = must_end || record.is_revocation_asked_by(access);
         let revoked =
             if must_end || record.spec.accounts.iter().any(is_due) { store.clone().map(drop) } else { Ok(()) };
         return Ok(Enforced { store, revoked, authorized });
@@ -106,12 +104,27 @@ pub(crate) async fn enforce(cx: &Context<'_>, access: &Item, record: &mut Record
         if !keys_exceed(&evidence, &request) {
             return Err(Stop::Again);
         }
-        let unknown_until = grant_unknown_until(cx, serving, record);
-        retire_all(&mut record.spec.accounts, cx.now(), unknown_until);
+        end_every_key(cx, serving, access, record, cause::MODE_CHANGED);
         authorized = authorize(&evidence, &request);
+    }
+    if revocation_request(access) != record.revocation_request {
+        // The cache may be behind the record, and an old value must not count as a new one.
+        let live = cx.get_live(&access.key).await?.filter(|live| live.uid == access.uid).ok_or(Stop::Again)?;
+        if record.is_revocation_asked_by(&live) {
+            end_every_key(cx, serving, access, record, cause::REVOKE);
+        }
+        record.revocation_request = revocation_request(&live);
     }
     let revoked = save_and_revoke_due(cx, serving, record).await?;
     Ok(Enforced { store, revoked, authorized })
+}
+
+/// Changes only the working copy.
+fn end_every_key(cx: &Context<'_>, store: &Store, access: &Item, record: &mut Record, cause: &'static str) {
+    let (now, unknown_until) = (cx.now(), grant_unknown_until(cx, store, record));
+    retire_all(&mut record.spec.accounts, now, unknown_until);
+    note_cause(&mut record.spec.accounts, now, cause);
+    cx.remember(access, |memory| memory.keys_ended_for = Some(cause));
 }
 
 pub(crate) fn revoked() -> Problem {
@@ -142,23 +155,6 @@ async fn confirmed_validity(cx: &Context<'_>, record: &Record) -> Step<Validity>
         return if validity == Validity::Valid { Err(Stop::Again) } else { Ok(validity) };
     }
     Ok(Validity::Valid)
-}
-
-pub(crate) fn validity_of(cx: &Context<'_>, record: &Record, grant: &Grant) -> Result<Validity, Problem> {
-    let (api, bucket) = (record.spec.api, bucket_of(cx, record.spec.api, grant)?);
-    let claim = claim_of(cx, api, grant, bucket.as_ref());
-    let is_closing = |claim: &Item| {
-        claim.is_deleting()
-            && bucket.as_ref().map_or(refuse_if_held(claim).is_ok(), |bucket| may_close(cx, claim, bucket).is_ok())
-    };
-    let is_claim_closing = claim.as_ref().is_some_and(is_closing);
-    Ok(validity(&GrantFacts {
-        record: &record.spec,
-        grant,
-        bucket: bucket.as_ref(),
-        claim: claim.as_ref(),
-        is_claim_closing,
-    }))
 }
 
 /// Copies what a restore or a takeover has changed on the Buckets.
@@ -229,8 +225,9 @@ pub(crate) async fn end_overdue_keys(cx: &Context<'_>, access: &Item) -> Step<()
         return Ok(());
     }
     tracing::warn!("its scheduled rotation has been blocked for a whole overlap, so the old key ends with no new one");
-    let unknown_until = grant_unknown_until(cx, &store, &record);
-    retire_overdue(&mut record.spec.accounts, cx.now(), unknown_until);
+    let (now, unknown_until) = (cx.now(), grant_unknown_until(cx, &store, &record));
+    retire_overdue(&mut record.spec.accounts, now, unknown_until);
+    note_cause(&mut record.spec.accounts, now, cause::ROTATION_BLOCKED);
     cx.remember(access, |memory| memory.overdue_since = None);
     save_and_revoke_due(cx, &store, &mut record).await?
 }

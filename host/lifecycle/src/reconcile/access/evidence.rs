@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bucketwright_api::{
-    Api, Key, Kind,
+    Api, Key, Kind, Strings,
     record::{AccessRecordSpec, Grant},
 };
 
@@ -11,7 +11,9 @@ use crate::{
     decide::{
         authorize::{BucketEvidence, Evidence, Request},
         limit::Limit,
-        validity::not_shared,
+        protection::refuse_if_held,
+        tenancy::{left_outside, options_and_strays},
+        validity::{GrantFacts, Validity, not_shared, validity},
     },
     item::Item,
     model::record::Record,
@@ -19,9 +21,10 @@ use crate::{
     problem::Problem,
     reason::Reason,
     reconcile::{
+        classes::require_namespace,
         context::Context,
         limits::{bucket_limit, class_is_gone, class_limit},
-        lookup::{bucket_of, find_class},
+        lookup::{bucket_of, claim_of, find_class, may_close, present_options},
     },
     store::calls::Store,
 };
@@ -51,10 +54,12 @@ pub(crate) fn gather(
             last_seen => (vec![last_seen], Some(gone)),
         },
     };
+    let class_options = cx.get(&key).as_ref().and_then(options_and_strays).unwrap_or_else(|| spec.options.clone());
     let of_bucket = |grant: &Grant| BucketEvidence {
         limits: [
             &class_limits[..],
             &[limit_of_grant(cx, spec.api, grant, store, is_inherited || !is_recorded), consent(cx, spec, grant)],
+            &[namespace_limit(cx, (&key, &class_options), spec, grant, is_recorded)],
         ]
         .concat(),
         granted: is_recorded.then_some(grant.mode),
@@ -71,14 +76,29 @@ pub(crate) fn gather(
     (evidence, Request::read(access, spec.api, spec.grants.iter().map(|grant| grant.secret.as_str())))
 }
 
+pub(crate) fn validity_of(cx: &Context<'_>, record: &Record, grant: &Grant) -> Result<Validity, Problem> {
+    let (api, bucket) = (record.spec.api, bucket_of(cx, record.spec.api, grant)?);
+    let claim = claim_of(cx, api, grant, bucket.as_ref());
+    let is_closing = |claim: &Item| {
+        claim.is_deleting()
+            && bucket.as_ref().map_or(refuse_if_held(claim).is_ok(), |bucket| may_close(cx, claim, bucket).is_ok())
+    };
+    let is_claim_closing = claim.as_ref().is_some_and(is_closing);
+    Ok(validity(&GrantFacts {
+        record: &record.spec,
+        grant,
+        bucket: bucket.as_ref(),
+        claim: claim.as_ref(),
+        is_claim_closing,
+    }))
+}
+
 /// The objects that [`gather`] reads.
 pub(crate) fn sources(cx: &Context<'_>, record: &Record) -> BTreeSet<Key> {
     let (api, mut keys) = (record.spec.api, BTreeSet::from([record.access_key(), record.class_key()]));
     for grant in &record.spec.grants {
         keys.extend([Key::global(Kind::Bucket(api), &grant.bucket), grant.claim.key(Kind::Claim(api))]);
-        keys.extend(
-            bucket_of(cx, api, grant).ok().flatten().map(|bucket| Key::global(Kind::Class(api), bucket.class_name())),
-        );
+        keys.extend(bucket_of(cx, api, grant).ok().flatten().map(|bucket| bucket.class_key()));
     }
     keys
 }
@@ -88,6 +108,27 @@ fn limit_of_grant(cx: &Context<'_>, api: Api, grant: &Grant, store: Option<&Stor
         Ok(Some(bucket)) => bucket_limit(cx, &bucket, store, is_new_to_us),
         Ok(None) => Limit::Unknown(bucket_is_gone(&Key::global(Kind::Bucket(api), &grant.bucket))),
         Err(problem) => Limit::Unknown(problem),
+    }
+}
+
+/// The access's class must be for its namespace, and the bucket's class for both that and the claim's.
+fn namespace_limit(
+    cx: &Context<'_>,
+    (class, options): (&Key, &Strings),
+    spec: &AccessRecordSpec,
+    grant: &Grant,
+    is_recorded: bool,
+) -> Limit {
+    let of_bucket = || {
+        let Ok(Some(bucket)) = bucket_of(cx, spec.api, grant) else { return Ok(()) };
+        let (class, options) = (bucket.class_key(), present_options(cx, &bucket));
+        let mut namespaces = [&spec.access.namespace, &grant.claim.namespace].into_iter().filter(|it| !it.is_empty());
+        namespaces.try_for_each(|namespace| require_namespace(cx, &class, &options, namespace))
+    };
+    match require_namespace(cx, class, options, &spec.access.namespace).and_then(|()| of_bucket()) {
+        Ok(()) => Limit::Unlimited,
+        Err(outside) if is_recorded => Limit::Unknown(left_outside(outside)),
+        Err(outside) => Limit::Unknown(outside.and("An admin can change that")),
     }
 }
 

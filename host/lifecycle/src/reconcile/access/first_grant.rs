@@ -8,7 +8,7 @@ use bucketwright_api::{
 use crate::{
     adapter,
     decide::{
-        admission::admit_access,
+        admission::{admit_access, driver_mismatch},
         authorize::{Authorization, BucketEvidence, Evidence, Request, authorize},
         protection::refuse_if_paused,
         validity::not_shared,
@@ -32,6 +32,7 @@ use crate::{
             record::{add_account, blank_record, create_record, mark_access},
             takeover::unrecorded_account,
         },
+        classes::{access_with_class, class_of, require_usable},
         context::Context,
         limits::class_limit,
         lookup::{bound_bucket, bucket_of, find_class, is_another_clusters},
@@ -98,7 +99,7 @@ pub(crate) fn is_superseded(cx: &Context<'_>, item: &Item, api: Api, record: &Re
 
 /// Refuses an access whose bucket is not made yet, if its class alone shows that it could never get keys.
 pub(crate) fn check_without_bucket(cx: &Context<'_>, item: &Item, api: Api, class: &Class, store: &Store) -> Step<()> {
-    let (access, (_, parameters)) = (adapter::of(api).access(item)?, cx.driver_for_class(api, class)?);
+    let (access, (_, parameters)) = (access_with_class(cx, item, api)?, cx.driver_for_class(api, class)?);
     admit_access(item, api, &access, class, store.capabilities(), parameters)?;
     let limit =
         class_limit(cx, &Key::global(api.access_class(), &access.class), class, Some(store), false, "the class");
@@ -114,9 +115,11 @@ pub(crate) fn check_without_bucket(cx: &Context<'_>, item: &Item, api: Api, clas
 
 /// The record that `item` asks for, still without accounts and connection details.
 fn draw_up(cx: &Context<'_>, item: &Item, api: Api) -> Step<(Store, AccessRecordSpec, Authorization)> {
-    let access = adapter::of(api).access(item)?;
-    let class = find_class(cx, &Key::global(api.access_class(), &access.class))?;
+    let access = access_with_class(cx, item, api)?;
+    let class_key = Key::global(api.access_class(), &access.class);
+    let class = find_class(cx, &class_key)?;
     let (driver, parameters) = cx.driver_for_class(api, &class)?;
+    require_usable(cx, &class_key, &item.namespace)?;
     let store = driver.open()?;
     store.accepts_new_records()?;
     let terms = admit_access(item, api, &access, &class, store.capabilities(), parameters)?;
@@ -153,17 +156,9 @@ fn grant_for(cx: &Context<'_>, item: &Item, api: Api, target: &Target, store: &S
     if claim.is_deleting() {
         return Err(waiting("is being deleted"));
     }
-    let other_driver = |name: &str| {
-        let message = format!(
-            "The class is for BucketDriver {}, but {key} has a bucket of {name}. Use a class of that driver",
-            store.name()
-        );
-        Stop::from(Problem::new(Reason::DriverMismatch, message))
-    };
+    let other_driver = |name: &str| Stop::from(driver_mismatch(store.name(), &key, name));
     let Some(bucket) = bound_bucket(cx, &claim, api).map(|item| Bucket::read(api, &item)).transpose()?.flatten() else {
-        let class = adapter::of(api)
-            .claim(&claim)
-            .and_then(|claim| find_class(cx, &Key::global(Kind::Class(api), &claim.class)));
+        let class = class_of(cx, &claim, api);
         let is_anothers =
             |class: &Class| matches!(cx.driver_for_class(api, class), Err(Stop::NotOurs | Stop::Elsewhere));
         return Err(class.ok().filter(is_anothers).map_or_else(not_ready, |class| other_driver(&class.driver_name)));

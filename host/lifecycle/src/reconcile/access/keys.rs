@@ -3,16 +3,17 @@
 use bucketwright_api::{
     Api, Kind, Strings,
     names::option,
-    record::{AccessRecordSpec, Grant, Stage},
+    record::{AccessRecordSpec, Account, Grant, Stage},
 };
 use bucketwright_driver::{Error, ErrorKind, Title};
 
 use crate::{
+    audit::{Action, Entry, cause},
     decide::{
         authorize::{Authorization, authorize},
         rotation::{
             Cause, GrantState, Keys, Next, has_key_to_end, has_stray_account, keep_to_schedule, make_way, next_step,
-            promote,
+            promote, renewal_time,
         },
     },
     item::Item,
@@ -91,7 +92,6 @@ fn is_beyond_the_tenant(stop: &Stop) -> bool {
 fn observe<'r>(cx: &Context<'_>, access: &Item, record: &'r Record, is_in_secret: bool, is_wider: bool) -> Keys<'r> {
     // While the class can't be read nobody knows how long the old key must last, so only one that expires is replaced.
     let schedule = schedule_of(record).ok();
-    let is_requested = rotation_request(access).is_some_and(|request| request != record.spec.rotation_request);
     Keys {
         accounts: &record.spec.accounts,
         grant: match grant_progress(cx, record) {
@@ -101,7 +101,7 @@ fn observe<'r>(cx: &Context<'_>, access: &Item, record: &'r Record, is_in_secret
             None => GrantState::OutcomeUnknown,
         },
         is_in_secret,
-        is_change_wanted: schedule.is_some() && (is_requested || is_wider),
+        is_change_wanted: schedule.is_some() && (is_rotation_asked(access, record) || is_wider),
         rotate_every: schedule.and_then(|schedule| schedule.every),
     }
 }
@@ -163,6 +163,7 @@ impl Rotator<'_, '_> {
 
     async fn begin(&mut self, cause: Cause) -> Step<()> {
         let (authorization, now) = (self.authorize()?, self.cx.now());
+        let issued_for = self.asked_by(cause, &authorization);
         let spec = &mut self.record.spec;
         // The record's modes are the most that any of its keys can do, so they narrow only once those have ended.
         let is_narrower = spec.grants.iter().zip(authorization.modes()).any(|(grant, mode)| !mode.includes(grant.mode));
@@ -175,8 +176,27 @@ impl Rotator<'_, '_> {
         }
         set_modes(spec, authorization.modes());
         add_account(self.cx, spec, Stage::Issuing);
+        spec.accounts.last_mut().into_iter().for_each(|account| account.issued_for.clone_from(&issued_for));
         self.revoked = save_and_revoke_due(self.cx, self.store, self.record).await?;
+        self.cx.remember(self.access, |memory| memory.keys_ended_for = None);
         Ok(())
+    }
+
+    /// What the audit log gives as the cause of the next key. `None` if the access has yet to get its first.
+    fn asked_by(&self, cause: Cause, authorization: &Authorization) -> Option<String> {
+        let (cx, record) = (self.cx, &*self.record);
+        let is_expiring =
+            || record.current().and_then(|it| renewal_time(it, None)).is_some_and(|time| time <= cx.now());
+        let name = match cause {
+            Cause::OutcomeUnknown | Cause::Expired => return record.pending()?.issued_for.clone(),
+            Cause::NoKey => cx.remember(self.access, |memory| memory.keys_ended_for).unwrap_or(cause::NO_KEY),
+            Cause::SecretLost => cause::SECRET_LOST,
+            Cause::Rotation if is_rotation_asked(self.access, record) => cause::ROTATE,
+            Cause::Rotation if authorization.modes() != modes_of(&record.spec) => cause::MODE_CHANGED,
+            Cause::Rotation if is_expiring() => cause::EXPIRY,
+            Cause::Rotation => cause::SCHEDULE,
+        };
+        Some(name.to_owned())
     }
 
     /// A grant that has been answered is never made again.
@@ -214,7 +234,8 @@ impl Rotator<'_, '_> {
         set_grant_progress(cx, record, None);
         match cx.call(store, &record.item, (Operation::Grant, ""), grant).await {
             Ok(credentials) => {
-                tracing::info!(account = account.name, "granted access");
+                let id = Some(credentials.id.clone()).filter(|id| !id.is_empty());
+                audit_grant(cx, spec, &Account { id, ..account });
                 set_grant_progress(cx, record, Some(GrantProgress::Answered(Box::new(credentials))));
                 // Memory goes with the record, which may have been removed meanwhile.
                 grant_progress(cx, record).map(drop).ok_or(Stop::Again)
@@ -313,6 +334,17 @@ fn have_claim_check(cx: &Context<'_>, api: Api, grant: &Grant, error: &Error) {
         cx.remember(&bucket.item, |memory| memory.bucket.next_check = Some(now));
         cx.shared.cache.wake(grant.claim.key(Kind::Claim(api)));
     }
+}
+
+fn audit_grant(cx: &Context<'_>, spec: &AccessRecordSpec, account: &Account) {
+    let (action, cause) =
+        account.issued_for.as_deref().map_or((Action::Grant, cause::NEW_ACCESS), |it| (Action::Rotation, it));
+    let entry = Entry::of_key(action, cause, spec, account);
+    cx.audit(&entry, entry.subject.clone(), 0);
+}
+
+pub(crate) fn is_rotation_asked(access: &Item, record: &Record) -> bool {
+    rotation_request(access).is_some_and(|request| request != record.spec.rotation_request)
 }
 
 /// A digest, so that a record stays small whatever the annotation holds.

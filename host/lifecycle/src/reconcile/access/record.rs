@@ -14,7 +14,7 @@ use crate::{
     item::Item,
     json::{keep_unknown, merge_patch},
     memory::GrantProgress,
-    model::record::Record,
+    model::record::{Record, revocation_request},
     naming,
     problem::{Problem, Step},
     reconcile::context::Context,
@@ -119,10 +119,16 @@ pub(crate) fn blank_record(
 }
 
 pub(crate) async fn create_record(cx: &Context<'_>, access: &Item, spec: AccessRecordSpec) -> Step<Record> {
-    let object = json!({"metadata": {"finalizers": [names::FINALIZER]}, "spec": spec});
+    let mut object = json!({"metadata": {"finalizers": [names::FINALIZER]}, "spec": spec});
+    // A request to revoke is met already, unless there is an older key that works.
+    let has_key = spec.accounts.iter().any(|account| matches!(account.stage, Stage::Current | Stage::Held));
+    let revocation_request = revocation_request(access).filter(|_| !has_key);
+    if let Some(digest) = &revocation_request {
+        object["metadata"]["annotations"] = json!({stored::REVOCATION_REQUEST: digest});
+    }
     cx.remember(access, |memory| memory.is_revoked = false);
     let item = cx.create(&Record::key_for(access), object).await?;
-    let record = Record { item, saved: spec.clone(), spec, is_new: true, is_confirmed: true };
+    let record = Record { item, saved: spec.clone(), spec, revocation_request, is_new: true, is_confirmed: true };
     if record.pending().is_some() {
         set_grant_progress(cx, &record, Some(GrantProgress::Unsent));
     }
@@ -137,7 +143,8 @@ pub(crate) async fn save(cx: &Context<'_>, record: &mut Record) -> Step<()> {
 /// Fields that a newer controller added are kept, also on accounts that were moved here from `donor`.
 pub(crate) async fn save_with_accounts_of(cx: &Context<'_>, record: &mut Record, donor: Option<&Record>) -> Step<()> {
     cx.add_finalizer(&mut record.item, names::FINALIZER, &[], json!({})).await?;
-    if record.spec == record.saved {
+    let has_new_request = record.revocation_request.as_deref() != record.item.annotation(stored::REVOCATION_REQUEST);
+    if record.spec == record.saved && !has_new_request {
         return Ok(());
     }
     let (stored, mut new) = (record.stored_json(), json!(record.spec));
@@ -145,7 +152,11 @@ pub(crate) async fn save_with_accounts_of(cx: &Context<'_>, record: &mut Record,
     if let Some(donor) = donor {
         keep_unknown(&mut new["accounts"], &donor.stored_json()["accounts"], &json!(donor.saved.accounts));
     }
-    cx.patch(&mut record.item, json!({"spec": merge_patch(&stored, &new)})).await?;
+    let mut patch = json!({"spec": merge_patch(&stored, &new)});
+    if has_new_request {
+        patch["metadata"]["annotations"] = json!({stored::REVOCATION_REQUEST: record.revocation_request});
+    }
+    cx.patch(&mut record.item, patch).await?;
     if record.spec.generation != record.saved.generation {
         set_grant_progress(cx, record, Some(GrantProgress::Unsent));
     }

@@ -1,6 +1,6 @@
 //! Accounts from before a restore, in this cluster or from another.
 
-use std::{mem, time::Duration};
+use std::{mem, slice, time::Duration};
 
 use bucketwright_api::{
     Key, Kind,
@@ -8,7 +8,9 @@ use bucketwright_api::{
 };
 
 use crate::{
+    audit::cause,
     cache::index::Topic,
+    decide::rotation::{note_cause, retire_all},
     model::record::Record,
     problem::Step,
     reconcile::{
@@ -53,9 +55,16 @@ pub(crate) async fn absorb_restored(cx: &Context<'_>, store: &Store, record: &mu
         // Our cache of accesses may be the stale one, and the other record the successor's.
         cx.confirm_gone(&old.access_key(), &old.spec.access.uid).await?;
         follow_store(cx, store, &mut old);
+        let is_revocation_owed =
+            record.revocation_request.is_some() && record.revocation_request != old.revocation_request;
         for mut account in mem::take(&mut old.spec.accounts).into_iter().rev() {
             if account.stage != Stage::Retiring {
                 account.stage = Stage::Held;
+            }
+            if is_revocation_owed {
+                let (alone, now) = (slice::from_mut(&mut account), cx.now());
+                retire_all(alone, now, None);
+                note_cause(alone, now, cause::REVOKE);
             }
             if record.spec.accounts.iter().all(|own| own.name != account.name) {
                 record.spec.accounts.insert(0, account);

@@ -2,10 +2,14 @@
 
 use std::{mem, time::Duration};
 
-use bucketwright_api::names::{self, admin};
+use bucketwright_api::{
+    names::{self, admin},
+    record::Account,
+};
 
 use crate::{
-    decide::rotation::retire_all,
+    audit::{Action, Entry, cause},
+    decide::{rotation::retire_all, validity::Validity},
     memory::Operation,
     model::{
         bucket::Bucket,
@@ -17,6 +21,7 @@ use crate::{
     reconcile::{
         access::{
             dependants::remove_dependants,
+            evidence::validity_of,
             record::{grant_unknown_until, recognise_first, save},
             restore::follow_store,
         },
@@ -55,18 +60,22 @@ async fn revoke_due(cx: &Context<'_>, store: &Store, record: &mut Record) -> Ste
         let doubt_until = account.doubt_until.max(late.filter(|(name, _)| *name == account.name).map(|late| late.1));
         // Taken before the call: a grant that lands during it may outlive it.
         let still_unknown = doubt_until.filter(|until| !cx.is_due(*until));
-        let asked_by = match account.doubt_until {
-            _ if record.item.is_deleting() => format!("the end of {} (UID {})", record.access_key(), who.uid),
-            Some(_) => "a grant that got no answer".to_owned(),
-            None if record.current().is_some() => "its replacement by a newer key".to_owned(),
-            None => "a narrower mode, or a rotation that is overdue".to_owned(),
+        let cause = cause_of_end(cx, record, &account);
+        let asked_by = match record.item.is_deleting() {
+            true => format!("the end of {} (UID {})", record.access_key(), who.uid),
+            false => cause.to_owned(),
         };
         let request = store.account_request(&record.spec, &account, &modes_of(&record.spec));
         let revoke = async {
             tracing::info!(account = account.id_or_name(), asked_by, "revoking access");
             store.revoke(&who, &request).await
         };
-        match cx.call(store, &record.item, (Operation::Revoke, &account.name), revoke).await {
+        let revoked = cx.call(store, &record.item, (Operation::Revoke, &account.name), revoke).await;
+        if revoked.is_ok() && still_unknown.is_none() {
+            let entry = Entry::of_key(Action::Revocation, cause, &record.spec, &account);
+            cx.audit(&entry, entry.subject.clone(), 0);
+        }
+        match revoked {
             Ok(()) => record.spec.accounts.retain_mut(|listed| {
                 if listed.name == account.name {
                     listed.revoke_at = still_unknown;
@@ -77,6 +86,23 @@ async fn revoke_due(cx: &Context<'_>, store: &Store, record: &mut Record) -> Ste
         }
     }
     result
+}
+
+fn cause_of_end<'a>(cx: &Context<'_>, record: &Record, account: &'a Account) -> &'a str {
+    if let Some(cause) = &account.ended_for {
+        return cause;
+    }
+    if !record.item.is_deleting() {
+        return if account.doubt_until.is_some() { cause::UNANSWERED_GRANT } else { cause::REPLACED };
+    }
+    let mut validities = record.spec.grants.iter().filter_map(|grant| validity_of(cx, record, grant).ok());
+    let access = cx.get(&record.access_key()).filter(|access| access.uid == record.spec.access.uid);
+    match validities.find(|validity| *validity != Validity::Valid) {
+        Some(Validity::Withdrawn(problem)) if problem.is(Reason::NotShared) => cause::CONSENT_WITHDRAWN,
+        Some(_) => cause::CLAIM_DELETED,
+        None if access.is_some_and(|access| !access.is_deleting()) => cause::RECORD_DELETED,
+        None => cause::ACCESS_DELETED,
+    }
 }
 
 /// Revokes every account, removes the dependants, and lets the record go.

@@ -1,7 +1,7 @@
 //! The reconcile of an access, and of an AccessRecord whose access has vanished.
 
 use bucketwright_api::{
-    Api, Key,
+    Api,
     names::{self, admin, stored},
 };
 
@@ -25,9 +25,9 @@ use crate::{
             revoke::withdraw,
             takeover::take_over_access,
         },
+        classes::class_of,
         context::Context,
         dormant::retain_while_uninstalling,
-        lookup::find_class,
         report::{finalize, is_ready, report, report_without_status, warn},
     },
 };
@@ -109,8 +109,7 @@ fn require_served(cx: &Context<'_>, item: &Item, api: Api) -> Step<()> {
     if let Some(driver) = item.annotation(stored::DRIVER) {
         return cx.driver_named(driver).map(drop);
     }
-    let access = adapter::of(api).access(item).map_err(|_| Stop::NotOurs)?;
-    let class = find_class(cx, &Key::global(api.access_class(), &access.class)).map_err(|_| Stop::NotOurs)?;
+    let class = class_of(cx, item, api).map_err(|_| Stop::NotOurs)?;
     cx.driver_for_class(api, &class).map(drop)
 }
 

@@ -25,6 +25,7 @@ use crate::{
             record::{blank_record, create_record},
         },
         bucket::locked::lock_bucket,
+        classes::access_with_class,
         context::Context,
         lookup::{bound_bucket, find_class, is_another_clusters},
     },
@@ -125,6 +126,7 @@ async fn record_account(
     grants: Vec<Grant>,
     (id, state): (Option<String>, Strings),
 ) -> Step<Record> {
+    let access = &access_with_class(cx, item, api).unwrap_or_else(|_| access.clone());
     let class = find_class(cx, &Key::global(api.access_class(), &access.class));
     let class = class.unwrap_or_else(|_| Class { authentication: "Key".to_owned(), ..Class::default() });
     let of_class = cx.driver_for_class(api, &class);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bucketwright_api::{
-    Api, Kind,
+    Api, Key, Kind,
     names::{admin, option},
     record::Trouble,
 };
@@ -12,6 +12,7 @@ use jiff::Timestamp;
 
 use crate::{
     adapter::{self, Phase},
+    audit::{Action, Entry, cause},
     decide::{
         protection::refuse_if_held,
         purge::{Purge, Refusal, authorize_purge},
@@ -125,7 +126,7 @@ async fn delete_from_store(cx: &Context<'_>, bucket: &Bucket, purge: &Purge, has
     // Each kind of delete has its own backoff, so that an admin's change is tried at once.
     let target = format!("{title:?} {may_empty}");
     match cx.call(&store, &bucket.item, (Operation::Delete, &target), delete).await {
-        Ok(Deletion::Done) => {}
+        Ok(Deletion::Done) => audit_purge(cx, bucket, has_claim),
         Ok(Deletion::InProgress) => {
             cx.wake_at(cx.jittered(Duration::from_millis(500)));
             return Err(Problem::waiting(Reason::Purging, "The bucket is being emptied").into());
@@ -168,10 +169,30 @@ async fn leave_unless_ours(cx: &Context<'_>, store: &Store, bucket: &Bucket, tit
 }
 
 fn asked_by(bucket: &Bucket, has_claim: bool) -> String {
-    let claim =
-        bucket.record.claim.as_ref().map(|claim| format!("{} (UID {})", claim.key(Kind::Claim(bucket.api)), claim.uid));
-    match claim {
-        Some(claim) if has_claim || bucket.record.delete_at.is_some() => format!("the deletion of {claim}"),
-        _ => format!("the deletion of {} (UID {})", bucket.item.key, bucket.item.uid),
+    let (key, uid) = deleted_object(bucket, has_claim);
+    format!("the deletion of {key} (UID {uid})")
+}
+
+/// The claim or Bucket whose deletion asked for the purge, and its UID.
+fn deleted_object(bucket: &Bucket, has_claim: bool) -> (Key, String) {
+    match bucket.record.claim.as_ref().filter(|_| has_claim || bucket.record.delete_at.is_some()) {
+        Some(claim) => (claim.key(Kind::Claim(bucket.api)), claim.uid.clone()),
+        None => (bucket.item.key.clone(), bucket.item.uid.clone()),
     }
+}
+
+/// The event is about the Bucket, since the claim's namespace may be gone.
+fn audit_purge(cx: &Context<'_>, bucket: &Bucket, has_claim: bool) {
+    let subject = deleted_object(bucket, has_claim);
+    let cause = if subject.0 == bucket.item.key { cause::BUCKET_DELETED } else { cause::CLAIM_DELETED };
+    let entry = Entry {
+        action: Action::Purge,
+        cause: cause.to_owned(),
+        subject,
+        driver: bucket.record.home.driver.clone(),
+        bucket: bucket.record.backend.name.clone(),
+        account: String::new(),
+        mode: String::new(),
+    };
+    cx.audit(&entry, (bucket.item.key.clone(), bucket.item.uid.clone()), 0);
 }

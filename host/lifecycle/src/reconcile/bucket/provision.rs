@@ -3,7 +3,7 @@
 use bucketwright_driver::{BucketInfo, Title};
 
 use crate::{
-    decide::protection::refuse_if_paused,
+    decide::{budget::granted, protection::refuse_if_paused},
     memory::Operation,
     model::bucket::Bucket,
     options::additional_config::Choices,
@@ -15,7 +15,7 @@ use crate::{
             locked::Locked,
             ownership::{follow_driver, keep_reply, look_for, remark_on_request},
             record::{follow_class, request_for, update_record},
-            settings::{apply_ceilings, apply_settings},
+            settings::{apply_ceilings, apply_settings, await_room},
             sync::sync_ready,
             unknown_outcome::{assume_earlier_calls, note_unknown_outcome, outcome_unknown_until},
         },
@@ -41,6 +41,9 @@ pub(crate) async fn provision(cx: &Context<'_>, locked: &mut Locked<'_>, claim: 
     follow_driver(cx, bucket).await?;
     remark_on_request(cx, &store, bucket).await?;
 
+    if let Some(choices) = claim.filter(|_| granted(bucket).is_none()) {
+        await_room(cx, &store, bucket, choices).await?;
+    }
     let is_new = !bucket.was_made() && bucket.record.backend.origin.is_made_by_us();
     match claim {
         Some(choices) if is_new && !is_another_clusters(cx, bucket) => {

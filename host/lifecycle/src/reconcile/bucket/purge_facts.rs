@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use bucketwright_api::{Api, Key, Kind, names::option};
+use bucketwright_api::{Api, Kind, names::option};
 use bucketwright_driver::{Presence, keys};
+use jiff::Timestamp;
 
 use crate::{
     decide::{
@@ -59,6 +60,12 @@ impl Live {
         Ok(Self { claim, is_being_uninstalled, time, names })
     }
 
+    /// What a dry run takes to be so.
+    pub fn assumed(claim: Option<Item>, now: Timestamp) -> Self {
+        let time = Some(ServerTime { earliest: now, latest: now });
+        Self { claim, is_being_uninstalled: false, time, names: Vec::new() }
+    }
+
     pub fn has_claim(&self) -> bool {
         self.claim.is_some()
     }
@@ -85,7 +92,7 @@ pub(crate) async fn ask_for_names(cx: &Context<'_>, bucket: &mut Bucket, purge: 
 }
 
 pub(crate) fn purge_facts<'a>(cx: &Context<'a>, bucket: &'a Bucket, live: &'a Live) -> PurgeFacts<'a> {
-    let class = cx.get(&Key::global(Kind::Class(bucket.api), bucket.class_name()));
+    let class = cx.get(&bucket.class_key());
     let store = cx.store_at(&bucket.record.home).map_err(|stop| stop.and(&bucket.how_to_abandon()));
     PurgeFacts {
         bucket,

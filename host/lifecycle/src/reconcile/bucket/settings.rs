@@ -4,16 +4,20 @@ use bucketwright_api::Strings;
 use bucketwright_driver::{Title, feature};
 
 use crate::{
-    decide::settings::{choose_settings, lowered_quotas, withdrawn_settings},
+    decide::{
+        budget::settled_allotment,
+        settings::{choose_settings, lowered_quotas, withdrawn_settings},
+    },
     memory::Operation,
     model::bucket::Bucket,
-    options::additional_config::Choices,
+    options::{additional_config::Choices, settings::quota_in},
     problem::Step,
     reconcile::{
         bucket::{
             record::{request_for, update_record},
             unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
         },
+        budget::{allot, secure_room},
         context::Context,
         limits::bucket_limit,
     },
@@ -29,20 +33,38 @@ pub(crate) async fn apply_settings(
     choices: &Step<Choices>,
     verify: bool,
 ) -> Step<()> {
-    let wanted = choices.as_ref().map_err(Clone::clone).and_then(|choices| {
-        let wanted = choose_settings(bucket, choices, &bucket_limit(cx, bucket, Some(store), false))?;
-        store.capabilities().require_settings(&wanted, choices)?;
-        Ok(wanted)
-    });
+    let wanted = match wanted_settings(cx, store, bucket, choices) {
+        Ok(wanted) => secure_room(cx, bucket, quota_in(&wanted)).await.map(|()| wanted),
+        refused => refused,
+    };
     match wanted {
         Ok(wanted) => {
             // Alone and first, since a tenant can have the driver refuse another setting.
             let withdrawn = withdrawn_settings(bucket, || bucket_limit(cx, bucket, Some(store), false));
             write_only(cx, store, bucket, withdrawn).await?;
-            write_settings(cx, store, bucket, wanted, Scope::All { verify }).await
+            write_settings(cx, store, bucket, wanted, Scope::All { verify }).await?;
+            allot(cx, bucket, settled_allotment(bucket)).await
         }
         Err(refused) => apply_ceilings(cx, store, bucket).await.and(Err(refused)),
     }
+}
+
+/// Goes on once a bucket that a budget has not let in yet has its room.
+pub(crate) async fn await_room(
+    cx: &Context<'_>,
+    store: &Store,
+    bucket: &mut Bucket,
+    choices: &Step<Choices>,
+) -> Step<()> {
+    let quota = quota_in(&wanted_settings(cx, store, bucket, choices)?);
+    secure_room(cx, bucket, quota).await
+}
+
+fn wanted_settings(cx: &Context<'_>, store: &Store, bucket: &Bucket, choices: &Step<Choices>) -> Step<Strings> {
+    let choices = choices.as_ref().map_err(Clone::clone)?;
+    let wanted = choose_settings(bucket, choices, &bucket_limit(cx, bucket, Some(store), false))?;
+    store.capabilities().require_settings(&wanted, choices)?;
+    Ok(wanted)
 }
 
 /// A tenant must not keep what an admin has lowered or withdrawn by making its own request fail.

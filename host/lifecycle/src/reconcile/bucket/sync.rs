@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
-    decide::admission::check_named_bucket,
+    decide::admission::{check_named_bucket, check_policy_spelling},
     memory::BucketMemory,
     model::bucket::Bucket,
     options::{additional_config::Choices, policies::Disposal},
@@ -106,16 +106,6 @@ async fn measure(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<(
         Err(error) => tracing::debug!("could not measure the bucket: {error}"),
     }
     if has_changed { Err(Stop::Again) } else { Ok(()) }
-}
-
-/// Upstream compares exactly, so `delete` has always kept the data. We do the same, and say so.
-fn check_policy_spelling(policy: &str) -> Result<(), Problem> {
-    if matches!(policy, "Delete" | "Retain" | "") {
-        return Ok(());
-    }
-    let message =
-        format!("The deletion policy {policy:?} counts as Retain, so the data will be kept. Spell it Delete or Retain");
-    Err(Problem::new(Reason::UnknownDeletionPolicy, message))
 }
 
 fn inherited(bucket: &Bucket, cluster: &str) -> Problem {

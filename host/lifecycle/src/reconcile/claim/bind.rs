@@ -27,8 +27,9 @@ use crate::{
             upstream_account::revoke_upstream_account,
         },
         claim::{accesses::Accesses, create::create_bucket_object},
+        classes::{class_of, require_namespace},
         context::Context,
-        lookup::{bound_bucket, find_class},
+        lookup::{bound_bucket, present_options},
     },
 };
 
@@ -50,7 +51,7 @@ pub(crate) async fn find_or_make_bucket<'a>(
     } else if let Some(name) = &claim.bound_to {
         let key = named(name);
         let bucket = cx.get_or_live(&key).await?;
-        (bucket.ok_or_else(|| lost(cx, item, api, claim, &key))?, Ground::Returning)
+        (bucket.ok_or_else(|| lost(cx, item, api, &key))?, Ground::Returning)
     } else if let Some(name) = restore_hint(item) {
         let advice = format!("remove the annotation {} and the finalizer", stored::BUCKET);
         (cx.get(&named(name)).ok_or_else(|| not_restored(&named(name).to_string(), &advice))?, Ground::Returning)
@@ -87,9 +88,8 @@ pub(crate) async fn find_or_make_bucket<'a>(
     Ok(locked)
 }
 
-fn lost(cx: &Context<'_>, item: &Item, api: Api, claim: &Claim, bucket: &Key) -> Stop {
-    let is_known_as_ours = item.annotation(stored::DRIVER).is_some()
-        || find_class(cx, &Key::global(Kind::Class(api), &claim.class)).is_ok();
+fn lost(cx: &Context<'_>, item: &Item, api: Api, bucket: &Key) -> Stop {
+    let is_known_as_ours = item.annotation(stored::DRIVER).is_some() || class_of(cx, item, api).is_ok();
     let message = format!(
         "{bucket} was removed, and no empty bucket is made in its place. The data should still be on the store. An \
          admin can restore the object from a backup; deleting this claim only revokes its keys"
@@ -111,6 +111,7 @@ async fn bind(cx: &Context<'_>, item: &mut Item, claim: &Claim, bucket: &mut Buc
     } else {
         let store = cx.store_at(&bucket.record.home)?;
         check_protocols(claim, store.capabilities())?;
+        require_namespace(cx, &bucket.class_key(), &present_options(cx, bucket), &item.namespace)?;
     }
 
     // The finalizer comes first, so that a claim can't be bound and then vanish unnoticed. The hint comes last,

@@ -3,7 +3,7 @@
 use bucketwright_api::{
     Api, Key, Kind, Strings, is_object_name,
     names::{admin, option, stored},
-    record::{Backend, BucketRecord, Origin, Reference},
+    record::{Allotment, Backend, BucketRecord, Origin, Reference},
 };
 use bucketwright_driver::{Presence, Title};
 use serde_json::json;
@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     adapter,
     decide::{
-        admission::{admit_claim, backend_name},
+        admission::{Admitted, admit_claim, backend_name},
         namesake::holds_the_name,
     },
     item::Item,
@@ -21,12 +21,15 @@ use crate::{
         class::Class,
         request::Claim,
     },
-    naming, options,
+    naming,
+    options::{self, budget::Budget},
     problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
         bucket::locked::Locked,
+        budget::require_room_for_new,
         claim::{accesses::Accesses, marks::mark_claim},
+        classes::{class_key, require_usable},
         context::Context,
         lookup::{bound_bucket, buckets_named, classes_naming, find_class},
     },
@@ -41,16 +44,22 @@ pub(crate) async fn create_bucket_object<'a>(
     accesses: &dyn Accesses,
 ) -> Step<Locked<'a>> {
     let adapter = adapter::of(api);
-    let class = find_class(cx, &Key::global(Kind::Class(api), &claim.class))?;
+    let class_key = class_key(cx, item, api)?;
+    let (class, claim) = (find_class(cx, &class_key)?, &Claim { class: class_key.name().to_owned(), ..claim.clone() });
     let (driver, parameters) = cx.driver_for_class(api, &class)?;
+    require_usable(cx, &class_key, &item.namespace)?;
     let store = driver.open()?;
     store.accepts_new_records()?;
-    let parameters = admit_claim(item, api, claim, &class, store.capabilities(), parameters)?;
+    let Admitted { parameters, quota } = admit_claim(item, api, claim, &class, store.capabilities(), parameters)?;
     accesses.admit(cx, item, &class, &store)?;
 
     let may_recover = api == Api::Obc && class.named_bucket.is_none();
     let promised = if may_recover { store.recoveries().bucket_for(item, claim)? } else { None };
     let is_recovery = promised.is_some();
+    // An admin has promised a recovered claim its bucket.
+    let is_exempt = is_recovery || class.named_bucket.is_some();
+    let budget = if is_exempt { Budget::default() } else { Budget::read(&class.options, &item.namespace)? };
+    require_room_for_new(cx, &class_key, &item.namespace, budget, quota)?;
     let (name, origin) =
         promised.map_or_else(|| backend_name(item, api, claim, &class), |name| Ok((name, Origin::Chosen)))?;
     let mark = naming::mark(cx.cluster_uid(), &item.uid);
@@ -79,6 +88,12 @@ pub(crate) async fn create_bucket_object<'a>(
     // The bucket is there with its data, and gets our mark in place of the lost cluster's.
     let needs_mark = is_recovery && record.backend.origin == Origin::Chosen;
     record.created = needs_mark;
+    let mut _turn = None;
+    if !budget.is_unlimited() {
+        _turn = Some(cx.lock_budget(&class_key, &item.namespace).await);
+        require_room_for_new(cx, &class_key, &item.namespace, budget, quota)?;
+        record.allotment = Some(Allotment { granted: None, asked: Some(quota.unwrap_or(0)) });
+    }
     object["metadata"]["finalizers"] = json!([adapter.rules().bucket_finalizer()]);
     object["metadata"]["annotations"] = json!({stored::RECORD: json!(record).to_string()});
     if needs_mark {

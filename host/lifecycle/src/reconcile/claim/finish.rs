@@ -13,8 +13,9 @@ use crate::{
     reconcile::{
         bucket::{dispose::dispose_after_claim, locked::lock_bucket},
         claim::{accesses::Accesses, marks::require_served},
+        classes::class_of,
         context::Context,
-        lookup::{bound_bucket, find_class, may_close},
+        lookup::{bound_bucket, may_close},
         report::finalize,
         waiting::await_revocations,
     },
@@ -89,10 +90,9 @@ async fn find_unseen_bucket(cx: &Context<'_>, item: &Item, api: Api, claim: Opti
     if let Some(bound) = bound_bucket(cx, item, api) {
         return Ok(Some(bound));
     }
-    let has_class = || claim.is_some_and(|claim| find_class(cx, &Key::global(Kind::Class(api), &claim.class)).is_ok());
     if names_our_bucket {
         Ok(None)
-    } else if item.annotation(stored::DRIVER).is_some() || has_class() {
+    } else if item.annotation(stored::DRIVER).is_some() || class_of(cx, item, api).is_ok() {
         require_served(cx, item, api).map(|()| None)
     } else {
         Err(Stop::NotOurs)

@@ -2,17 +2,14 @@
 
 use std::mem;
 
-use bucketwright_api::{Api, Key, Kind, names::stored};
+use bucketwright_api::{Api, names::stored};
 use serde_json::{Value, json};
 
 use crate::{
     adapter,
     item::Item,
     problem::Step,
-    reconcile::{
-        context::Context,
-        lookup::{bound_bucket, find_class},
-    },
+    reconcile::{classes::class_of, context::Context, lookup::bound_bucket},
 };
 
 /// Gives the claim its finalizer, and the hint by which a restored copy finds its Bucket.
@@ -35,14 +32,10 @@ pub(crate) fn require_served(cx: &Context<'_>, item: &Item, api: Api) -> Step<()
     if let Some(driver) = item.annotation(stored::DRIVER) {
         return cx.driver_named(driver).map(drop);
     }
-    let adapter = adapter::of(api);
-    // An ObjectBucketClaim with a malformed `additionalConfig` can still be read as an access.
-    let class = match adapter.claim(item) {
-        Ok(claim) if claim.existing.is_some() => return Ok(()),
-        Ok(claim) => claim.class,
-        Err(_) => adapter.access(item).map(|access| access.class).unwrap_or_default(),
-    };
-    match find_class(cx, &Key::global(Kind::Class(api), &class)).ok() {
+    if adapter::of(api).claim(item).is_ok_and(|claim| claim.existing.is_some()) {
+        return Ok(());
+    }
+    match class_of(cx, item, api).ok() {
         Some(class) => cx.driver_for_class(api, &class).map(drop),
         None => Ok(()),
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     adapter::{self, Phase},
-    decide::{admission::check_bound_claim, protection::refuse_if_paused},
+    decide::{admission::check_bound_claim, protection::refuse_if_paused, tenancy::left_outside},
     item::Item,
     model::{bucket::Bucket, request::Claim},
     options::{self, additional_config::Choices},
@@ -22,9 +22,11 @@ use crate::{
         claim::{
             accesses::Accesses,
             bind::find_or_make_bucket,
+            consent::audit_consents,
             finish::finish_claim,
             marks::{mark_claim, require_served, set_unproven},
         },
+        classes::require_namespace,
         context::Context,
         lookup::{bound_bucket, present_options},
         report::{extra_metadata, is_ready, report},
@@ -94,6 +96,7 @@ async fn sync_claim(
     let edit = check_bound_claim(item, claim, &locked.bucket);
     cx.note_edit(&edit);
     accesses.take_over(cx, item, &locked.bucket).await?;
+    audit_consents(cx, item, &mut locked.bucket).await?;
     let marked = match refuse_if_paused(item) {
         Ok(()) => {
             mark_claim(cx, item, api, &locked.bucket.record.home.driver, &locked.bucket.item.name, json!({})).await
@@ -110,7 +113,9 @@ async fn sync_claim(
     report_bucket(cx, &mut locked, phase, &result).await?;
     progress.phase = phase;
     let bucket = progress.bucket.insert(locked.unlock());
-    let result = result.and_then(|()| Ok(edit.and(extra_metadata(cx, item).map(drop))?));
+    let inside = require_namespace(cx, &bucket.class_key(), &present_options(cx, bucket), &item.namespace);
+    let result =
+        result.and_then(|()| Ok(edit.and(inside.map_err(left_outside)).and(extra_metadata(cx, item).map(drop))?));
     match accesses.sync(cx, item, bucket, &mut progress.phase).await {
         // An access only points to the claim's account of such trouble, and here they are one object.
         Err(stop) if stop.is(Reason::BucketNotOurs) || stop.is(Reason::BucketMissing) => result.and(Err(stop)),
@@ -129,6 +134,7 @@ fn choices(cx: &Context<'_>, item: &Item, claim: &Result<Claim, Problem>, bucket
 async fn sync_held(cx: &Context<'_>, claim: &Item, api: Api, cause: &Stop) -> Step<()> {
     let Some(bound) = bound_bucket(cx, claim, api) else { return Ok(()) };
     let mut locked = lock_bucket(cx, &bound, api).await?;
+    audit_consents(cx, claim, &mut locked.bucket).await?;
     // Once a purge has begun, the keys are revoked and no limit matters.
     let is_in_use = !locked.bucket.item.is_deleting() || await_revocations(cx, &bound.key).is_err();
     if is_in_use {

@@ -129,7 +129,7 @@ impl World {
         rig::run(self.plane.command(rig::binary()?)?.args(args)).await.inspect(|output| eprintln!("{output}"))
     }
 
-    async fn status_json(&self) -> Result<Value> {
+    pub async fn status_json(&self) -> Result<Value> {
         let mut command = self.plane.command(rig::binary()?)?;
         Ok(serde_json::from_str(&rig::run(command.args(["status", "-n", &self.app.name, "-o", "json"])).await?)?)
     }
@@ -153,7 +153,7 @@ impl Keys {
 }
 
 #[track_caller]
-fn assert_says(text: &str, words: &[&str]) {
+pub fn assert_says(text: &str, words: &[&str]) {
     for word in words {
         assert!(text.contains(word), "no {word:?} in:\n{text}");
     }

@@ -17,12 +17,40 @@ pub mod feature {
     pub const BUCKET_LIFECYCLE: &str = "bucket-lifecycle";
     pub const BUCKET_OWNER: &str = "bucket-owner";
 
+    pub const OBJECT_LOCK: &str = "object-lock";
+    pub const TAGS: &str = "tags";
+    pub const ENCRYPTION: &str = "encryption";
+    pub const CORS: &str = "cors";
+    pub const PUBLIC_READ: &str = "public-read";
+    pub const LIFECYCLE: &str = "lifecycle";
+    /// `abortUploadsDays` in a rule of [`LIFECYCLE`].
+    pub const LIFECYCLE_UPLOADS: &str = "lifecycle-uploads";
+    pub const KEEP_VERSIONS: &str = "keep-versions";
+    pub const PREFIX: &str = "prefix";
+
+    /// Each tag is a setting of its own, whose key is this and then the tag's.
+    pub const TAG_KEY_START: &str = "tag:";
+    /// In `permission.extras`, followed by the prefix.
+    pub const PREFIX_EXTRA_START: &str = "prefix:";
+    /// In `bucket.parameters`, as `true`: the bucket is to be made with object lock.
+    pub const OBJECT_LOCK_PARAMETER: &str = "bucketwright.io/object-lock";
+    /// The reason of a `not-empty` for a bucket in which a retention or a legal hold protects something.
+    pub const OBJECT_LOCKED: &str = "ObjectLocked";
+
     /// The settings of interface 1.0.0.
     pub const SETTINGS: [&str; 4] = [MAX_BYTES, MAX_OBJECTS, VERSIONING, EXPIRE_DAYS];
 
     /// Whether the feature is also a key of the `settings` interface.
     pub fn is_setting(feature: &str) -> bool {
-        SETTINGS.contains(&feature) || [BUCKET_POLICY, BUCKET_LIFECYCLE, BUCKET_OWNER].contains(&feature)
+        let later = [OBJECT_LOCK, TAGS, ENCRYPTION, CORS, PUBLIC_READ, LIFECYCLE];
+        [&SETTINGS[..], &[BUCKET_POLICY, BUCKET_LIFECYCLE, BUCKET_OWNER], &later]
+            .iter()
+            .any(|all| all.contains(&feature))
+    }
+
+    /// The feature that a key of the `settings` interface needs.
+    pub fn of_setting(key: &str) -> &str {
+        if key.starts_with(TAG_KEY_START) { TAGS } else { key }
     }
 }
 

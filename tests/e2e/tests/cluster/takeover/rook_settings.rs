@@ -82,7 +82,8 @@ async fn policy_lifecycle_and_owner_follow_edits_beside_our_own(flavour: Flavour
     let owner = old_user(&world, "analyst").await?;
     let wait_owns = async |buckets: &[&str]| {
         eventually("the owner to change", || async {
-            owner.buckets().await.and_then(|found| Ok(ensure!(found == buckets)))
+            ensure!(owner.buckets().await? == buckets);
+            Ok(())
         })
         .await
     };
@@ -101,6 +102,9 @@ async fn policy_lifecycle_and_owner_follow_edits_beside_our_own(flavour: Flavour
     world.app.patch(CLAIM, "app", config(json!({"bucketPolicy": deny}))).await?;
     wait_holds(&world, bucket, "policy", &["Deny"], &[]).await?;
     world.remove("app").await?;
-    eventually("the bucket to go", || async { all_buckets(&world).await.and_then(|left| Ok(ensure!(left.is_empty()))) })
-        .await
+    eventually("the bucket to go", || async {
+        ensure!(all_buckets(&world).await?.is_empty());
+        Ok(())
+    })
+    .await
 }

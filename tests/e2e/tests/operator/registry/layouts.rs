@@ -53,7 +53,7 @@ async fn a_push_is_reproducible_and_other_tools_can_read_it() -> Result<()> {
     assert_eq!(fs::read(registry.path("driver.wasm"))?, wasm);
     let config = run(registry.tool("crane")?.args(["config", &registry.image("first:v1")])).await?;
     let config: Value = serde_json::from_str(&config)?;
-    assert_eq!(config["component"]["exports"], json!(["bucketwright:driver/provisioner@1.0.0"]));
+    assert_eq!(config["component"]["exports"], json!(["bucketwright:driver/provisioner@1.1.0"]));
 
     let refused = Image::new(&registry.image("first:v1"), &plain())?.push(b"text".to_vec(), &progress).await;
     assert_eq!(refused.unwrap_err().reason(), "InvalidImage");

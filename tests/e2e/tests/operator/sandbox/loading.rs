@@ -18,7 +18,7 @@ async fn a_component_that_cannot_serve_is_refused_with_its_cause() -> Result<()>
     for (version, body, says) in [
         ("2.0.0", String::new(), "(it exports: bucketwright:driver/provisioner@2.0.0)"),
         ("0.9.0", String::new(), "provisioner@0.9.0"),
-        ("1.0.0", String::new(), "types differ from those of bucketwright:driver@1.0.0"),
+        ("1.0.0", String::new(), "types differ from those of bucketwright:driver@1.1.0"),
         ("1.0.0", r#"(import "acme:shell/run" (instance (export "run" (func))))"#.to_owned(), "acme:shell/run"),
         ("1.0.0", running(grow_table), "tables grew past the fixed limit"),
         // Each of these is under the limit.

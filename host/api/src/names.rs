@@ -91,10 +91,19 @@ pub mod option {
     pub const MAX_OBJECTS: &str = "bucketwright.io/max-objects";
     pub const VERSIONING: &str = "bucketwright.io/versioning";
     pub const EXPIRE_AFTER: &str = "bucketwright.io/expire-after";
-    /// Follows the name of one of the four settings above.
+    pub const OBJECT_LOCK: &str = "bucketwright.io/object-lock";
+    pub const TAGS: &str = "bucketwright.io/tags";
+    pub const ENCRYPTION: &str = "bucketwright.io/encryption";
+    pub const CORS: &str = "bucketwright.io/cors";
+    pub const PUBLIC_READ: &str = "bucketwright.io/public-read";
+    pub const LIFECYCLE: &str = "bucketwright.io/lifecycle";
+    /// Follows the name of a setting that a claim chooses within a limit.
     pub const CEILING_SUFFIX: &str = "-ceiling";
 
     pub const ACCESS_MODE: &str = "bucketwright.io/access-mode";
+    pub const KEY_PREFIX: &str = "bucketwright.io/prefix";
+    pub const KEEP_VERSIONS: &str = "bucketwright.io/keep-versions";
+    pub const FURTHER_CLAIMS: &str = "bucketwright.io/further-claims";
     pub const ROTATE: &str = "bucketwright.io/rotate";
     pub const REVOKE: &str = "bucketwright.io/revoke";
     pub const ROTATE_EVERY: &str = "bucketwright.io/rotate-every";

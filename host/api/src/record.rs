@@ -132,6 +132,9 @@ pub struct BucketRecord {
     /// A digest of the owner's consents as they were last audited.
     #[serde(default, skip_serializing_if = "is_default")]
     pub consents: String,
+    /// Set if it is made with object lock: the longest default retention that has been asked of the store.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub object_lock: Option<String>,
 }
 
 /// A bucket's part of its namespace's budget, in bytes of quota. 0 stands for no quota.
@@ -164,6 +167,7 @@ impl BucketRecord {
             delete_at: None,
             allotment: None,
             consents: String::new(),
+            object_lock: None,
         }
     }
 }
@@ -253,6 +257,26 @@ pub struct Grant {
     /// Connection details, from the driver.
     #[serde(default, skip_serializing_if = "is_default")]
     pub details: Strings,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scope: Scope,
+    /// The claim is one of the access's `bucketwright.io/further-claims`, and has no Secret of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub further: bool,
+}
+
+/// What narrows a key besides its mode.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Scope {
+    /// It reaches only the objects whose names start so.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prefix: String,
+    /// It can't destroy a version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keeps_versions: bool,
+    /// It can't set the bucket's CORS and lifecycle rules, although it is an ObjectBucketClaim's own key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leaves_rules: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -299,6 +323,9 @@ pub struct Account {
     /// For the audit log: what ended this key before its time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended_for: Option<String>,
+    /// For the audit log: the rights that this key has, if the record's have changed since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rights: Option<String>,
 }
 
 /// `First`: the first account, which is current once its Secret or the access's status says so. `Issuing`: a later one

@@ -47,6 +47,9 @@ pub struct KeyHolder {
     pub name: String,
     /// What its key may do.
     pub mode: Mode,
+    /// The only prefix that its key reaches.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prefix: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +57,12 @@ pub struct KeyHolder {
 pub struct KeySummary {
     /// What it may do on each bucket, with commas.
     pub mode: String,
+    /// The only prefix that it reaches in the first bucket.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prefix: String,
+    /// It can't destroy a version in the first bucket.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keeps_versions: bool,
     /// When it was made or, if another provisioner made it, taken over.
     #[schemars(with = "String")]
     pub issued_at: Timestamp,

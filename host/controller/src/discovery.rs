@@ -69,6 +69,11 @@ pub(crate) async fn run(context: Context, found: oneshot::Sender<()>) {
             kinds.installed.remove(&kind);
             kinds.installed.extend(crd.as_ref().and_then(|crd| read(crd, kind)).map(|installed| (kind, installed)));
         }
+        if let Some(crd) = crd.as_ref().filter(|_| Kind::AccessRecord.crd_name().as_ref() == Some(&name)) {
+            let body: Value = crd.parse().unwrap_or_default();
+            let spec = &body["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+            kinds.context.cache.set_prunes_records(spec["x-kubernetes-preserve-unknown-fields"] != true);
+        }
         // Until all are known, a missing one would look like an API that is being uninstalled.
         unlisted.retain(|waiting| *waiting != name);
         if !unlisted.is_empty() {

@@ -4,7 +4,7 @@
 
 use bucketwright_api::{
     Key,
-    record::{AccessRecordSpec, Account},
+    record::{AccessRecordSpec, Account, Grant},
 };
 
 use crate::{model::request::cut, naming};
@@ -46,6 +46,7 @@ pub(crate) mod cause {
     pub const SCHEDULE: &str = "schedule";
     pub const EXPIRY: &str = "expiry";
     pub const MODE_CHANGED: &str = "mode-changed";
+    pub const FURTHER_CLAIMS: &str = "further-claims";
     pub const SECRET_LOST: &str = "secret-lost";
     pub const NO_KEY: &str = "no-key";
     pub const REPLACED: &str = "replaced";
@@ -81,7 +82,7 @@ impl Entry {
             driver: record.home.driver.clone(),
             bucket: bucket_list(record),
             account: account.id_or_name().to_owned(),
-            mode: mode_list(record),
+            mode: account.rights.clone().unwrap_or_else(|| rights_list(record)),
         }
     }
 
@@ -131,6 +132,16 @@ pub(crate) fn bucket_list(record: &AccessRecordSpec) -> String {
 
 pub(crate) fn mode_list(record: &AccessRecordSpec) -> String {
     record.grants.iter().map(|grant| format!("{:?}", grant.mode)).collect::<Vec<_>>().join(",")
+}
+
+/// Such as `ReadOnly:logs/`, or `ReadWrite keep-versions`.
+pub(crate) fn rights_list(record: &AccessRecordSpec) -> String {
+    let rights = |Grant { mode, scope, .. }: &Grant| {
+        let (colon, kept) =
+            (if scope.prefix.is_empty() { "" } else { ":" }, if scope.keeps_versions { " keep-versions" } else { "" });
+        format!("{mode:?}{colon}{}{kept}", scope.prefix)
+    };
+    record.grants.iter().map(rights).collect::<Vec<_>>().join(",")
 }
 
 #[cfg(test)]

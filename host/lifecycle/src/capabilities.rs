@@ -5,7 +5,7 @@ use bucketwright_driver::{Description, InputKind, feature};
 
 use crate::{
     model::request::{MAX_PROTOCOL_BYTES, cut, protocol_name},
-    options::{additional_config::Choices, rook, settings},
+    options::{additional_config::Choices, rook, settings::SETTINGS},
     problem::Problem,
     reason::Reason,
 };
@@ -47,15 +47,24 @@ impl Capabilities<'_> {
 
     /// Refuses the first of `wanted` that the driver can't set. Turning off what it never had needs nothing.
     pub fn require_settings(self, wanted: &Strings, choices: &Choices) -> Result<(), Problem> {
-        let field_of = |option: &str| choices.fields.get(option).map_or(option, String::as_str).to_owned();
-        let own = settings::SETTINGS.map(|(option, setting)| (field_of(option), setting));
-        let rooks = rook::SETTINGS.map(|(key, setting)| (format!("spec.additionalConfig.{key}"), setting));
-        for (field, setting) in own.into_iter().chain(rooks) {
-            if wanted.get(setting).is_some_and(|value| !value.is_empty()) {
-                self.require_feature(setting, &field)?;
+        for (key, value) in wanted.iter().filter(|(_, value)| !value.is_empty()) {
+            let name = feature::of_setting(key);
+            if let Some(setting) = SETTINGS.iter().find(|setting| setting.feature == name) {
+                let field = choices.chosen.field(setting.option);
+                [name]
+                    .into_iter()
+                    .chain((setting.needs)(value))
+                    .try_for_each(|name| self.require_feature(name, field))?;
+            } else if let Some((key, _)) = rook::SETTINGS.iter().find(|(_, setting)| *setting == name) {
+                self.require_feature(name, &format!("spec.additionalConfig.{key}"))?;
             }
         }
         Ok(())
+    }
+
+    /// Those of the features for a key's scope that the driver lacks.
+    pub fn unsupported_scopes(self) -> Vec<&'static str> {
+        [feature::PREFIX, feature::KEEP_VERSIONS].into_iter().filter(|name| !self.description.has(name)).collect()
     }
 
     /// Refuses a parameter that the driver does not describe, or lacks one that it needs.

@@ -17,12 +17,13 @@ macro_rules! reasons {
 }
 
 reasons! {
-    AnotherControllerIsLive, ApiError, BucketDeleted, BucketInUse, BucketLost, BucketMissing, BucketNameTaken,
-    BucketNotEmpty, BucketNotFound, BucketNotOurs, BucketNotRestored, BucketUnavailable, BudgetExceeded, ClaimNotFound,
-    ClassNotFound, DriverMismatch, DriverNotReady, Inherited, InvalidRequest, ModeNotAllowed, NamespaceNotAllowed,
-    NotShared, Orphaned, Paused, Protected, Purging, Restoring, Revoked, RightsUnknown, SecretInUse, StoreChanged,
-    StoreRefused, StoreUnavailable, TooManyKeys, UndoWindow, UnknownDeletionPolicy, UnknownParameter, Unreadable,
-    Unsupported, WaitingForAccess, WaitingForBucket, WaitingForStore,
+    AnotherControllerIsLive, ApiError, BucketDeleted, BucketInUse, BucketLocked, BucketLost, BucketMissing,
+    BucketNameTaken, BucketNotEmpty, BucketNotFound, BucketNotOurs, BucketNotRestored, BucketUnavailable,
+    BudgetExceeded, ClaimNotFound, ClassNotFound, DriverMismatch, DriverNotReady, Inherited, InvalidRequest,
+    ModeNotAllowed, NamespaceNotAllowed, NotShared, Orphaned, Paused, Protected, Purging, Restoring, Revoked,
+    RightsUnknown, SecretInUse, StoreChanged, StoreRefused, StoreUnavailable, TooManyKeys, UndoWindow,
+    UnknownDeletionPolicy, UnknownParameter, Unreadable, Unsupported, WaitingForAccess, WaitingForBucket,
+    WaitingForStore,
 }
 
 impl Reason {

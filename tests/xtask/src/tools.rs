@@ -21,6 +21,8 @@ pub enum Group {
     Stores,
     /// oras, cosign, crane, and the CA roots for the image
     Registry,
+    /// restic and rclone
+    Backup,
     /// shellcheck
     Shell,
     /// moto, componentize-py, ruff and mypy
@@ -55,6 +57,7 @@ impl Group {
             Self::Pods => conda(&["cni-plugins=1.3.0"]),
             Self::Stores => conda(&["garage=2.2.0", "seaweedfs=4.18"]),
             Self::Registry => conda(&["oras=1.2.3", "cosign=3.0.4", "crane=0.21.6", "ca-certificates"]),
+            Self::Backup => conda(&["restic=0.18.1", "rclone=1.73.3"]),
             Self::Shell => conda(&["shellcheck=0.11.0"]),
             Self::Python => Packages {
                 pypi: &["moto[server]==5.2.7", "componentize-py==0.25.1", "ruff==0.17.8", "mypy==2.5.0"],

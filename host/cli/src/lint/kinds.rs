@@ -94,7 +94,8 @@ fn kind_of(object: &Value, schemas: &BTreeMap<Kind, Value>) -> Result<Option<Kin
     }
     let group = version.split('/').next().unwrap_or_default();
     let ours = || schemas.keys().filter(|kind| kind.crd_name().is_some());
-    let is_in_our_group = closest(group, ours().map(|kind| kind.group_version().0)).is_some();
+    let is_in_our_group =
+        ours().any(|kind| strsim::osa_distance(&group[..group.floor_char_boundary(64)], kind.group_version().0) <= 2);
     // Many projects have a kind named Bucket, but few forget their apiVersion.
     let is_named_as_ours = version.is_empty() && ours().any(|kind| kind.name() == name);
     if !(is_in_our_group || is_named_as_ours) || name == Kind::AccessRecord.name() {
@@ -128,6 +129,10 @@ fn check_form(document: &Document, schema: &Value) -> Vec<Mismatch> {
             add(&path, "metadata.name is missing. Add it".to_owned())
         }
         _ => {}
+    }
+    if let Some(namespace) = metadata["namespace"].as_str().filter(|it| !it.is_empty() && !is_object_name(it)) {
+        let path = ["metadata", "namespace"].map(str::to_owned);
+        add(&path, format!("metadata.namespace is {namespace:?}. Use lower-case letters, digits and dashes"));
     }
     found
 }

@@ -68,6 +68,7 @@ pub(crate) struct State {
     index: Relation,
     drivers: Drivers,
     contested: BTreeMap<Api, String>,
+    prunes_records: bool,
     subscribers: Relation,
     readers: HashMap<Key, Reader>,
     woken: Vec<(Key, Urgency)>,
@@ -143,6 +144,10 @@ impl State {
         self.entries.values().filter(|entry| entry.item.key.kind() == kind).map(|entry| entry.item.clone()).collect()
     }
 
+    pub fn prunes_records(&self) -> bool {
+        self.prunes_records
+    }
+
     pub fn drivers(&self) -> Drivers {
         self.drivers.clone()
     }
@@ -213,6 +218,12 @@ impl State {
             self.contested.remove(&api);
             self.contested.extend(lease.map(|lease| (api, lease)));
             self.wake_subscribers(Topic::Api(api).id(), false);
+        }
+    }
+
+    pub(super) fn set_prunes_records(&mut self, prunes: bool) {
+        if mem::replace(&mut self.prunes_records, prunes) != prunes {
+            self.wake_apis_of(Kind::AccessRecord);
         }
     }
 

@@ -73,6 +73,11 @@ impl Cache {
         self.change(|state| state.set_summary_place(kind, place));
     }
 
+    /// Says whether the AccessRecord CRD is the first one, which drops the fields that it doesn't know.
+    pub fn set_prunes_records(&self, prunes: bool) {
+        self.change(|state| state.set_prunes_records(prunes));
+    }
+
     /// Says that a list is about to be sent. It will replace all that the cache has learnt of the kind until now.
     pub fn begin_listing(&self, kind: Kind) {
         self.change(|state| state.begin_listing(kind));
@@ -152,6 +157,10 @@ impl Cache {
     /// Whether every installed kind has been listed. Events and Namespaces don't count, since most work needs neither.
     pub fn is_listed(&self) -> bool {
         self.state.lock().is_listed()
+    }
+
+    pub(crate) fn prunes_records(&self) -> bool {
+        self.state.lock().prunes_records()
     }
 
     pub(crate) fn summary_place(&self, kind: Kind) -> Option<SummaryPlace> {

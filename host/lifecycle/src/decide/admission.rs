@@ -23,7 +23,9 @@ use crate::{
         additional_config::Choices,
         budget,
         policies::{Disposal, Schedule},
-        rook, settings,
+        rook,
+        scope::further_claims,
+        settings::{self, Setting, lock},
     },
     problem::Problem,
     reason::Reason,
@@ -34,6 +36,7 @@ use crate::{
 pub(crate) struct Admitted {
     pub parameters: Strings,
     pub quota: Option<u64>,
+    pub object_lock: Option<String>,
 }
 
 /// Refuses a claim that can't be honoured.
@@ -53,12 +56,13 @@ pub(crate) fn admit_claim(
     Disposal::read(option)?;
     let choices = Choices::read(item, &claim.config, &class.options, |key| driver.knows_parameter(key));
     choices.ignored.clone().map_or(Ok(()), Err)?;
-    let mut quota = None;
+    let (mut quota, mut object_lock) = (None, None);
     if class.named_bucket.is_none() {
-        let mut wanted = settings::wanted(option, |_, _| true, &choices.settings, &choices.fields)?;
+        let mut wanted = settings::wanted(option, |_, _| true, &choices.chosen)?;
+        lock::imply_versioning(&mut wanted, choices.chosen.has(option::VERSIONING))?;
         wanted.extend(rook::wanted(&choices.rook)?);
         driver.require_settings(&wanted, &choices)?;
-        quota = settings::quota_in(&wanted);
+        (quota, object_lock) = (settings::quota_in(&wanted), wanted.remove(feature::OBJECT_LOCK));
     }
     if let Some(key) = choices.parameters.keys().find(|key| !driver.knows_parameter(key)) {
         let message = format!("BucketDriver {} does not know spec.additionalConfig.{key}. Remove it", driver.driver);
@@ -66,7 +70,7 @@ pub(crate) fn admit_claim(
     }
     // Later entries win, so a tenant's value never replaces the class's.
     let parameters = choices.parameters.into_iter().chain(parameters).collect();
-    Ok(Admitted { parameters: driver.parameters(api, InputKind::BucketParameter, parameters)?, quota })
+    Ok(Admitted { parameters: driver.parameters(api, InputKind::BucketParameter, parameters)?, quota, object_lock })
 }
 
 /// The list is copied to the Bucket, which must stay small enough to write.
@@ -127,6 +131,9 @@ pub(crate) fn admit_access(
         return Err(Problem::invalid(format!("{needs}, so set spec.serviceAccountName to a ServiceAccount's name")));
     }
     check_authentication(class, driver)?;
+    if !further_claims(item, access.targets.first().map_or("", |first| &first.claim))?.is_empty() {
+        driver.require_feature(feature::MULTI_BUCKET, option::FURTHER_CLAIMS)?;
+    }
     if access.targets.len() > 1 {
         if !class.allows_several_buckets {
             return Err(Problem::invalid(
@@ -241,7 +248,7 @@ pub(crate) fn check_granted_access(item: &Item, record: &Record) -> Result<(), P
     }
     if record.is_consumer() && item.key.kind() == Kind::Claim(record.spec.api) {
         let config = adapter.claim(item).unwrap_or_default().config.into_keys();
-        let annotations = item.annotations().map(|(key, _)| key).filter(|key| settings::KEYS.contains(key));
+        let annotations = item.annotations().map(|(key, _)| key).filter(|key| Setting::named(key).is_some());
         let mut fields = config.map(|key| format!("spec.additionalConfig.{key}")).chain(annotations.map(str::to_owned));
         if let Some(field) = fields.next() {
             let message = format!("{field} has no effect on a bucket that is shared from another claim. Remove it");
@@ -254,8 +261,8 @@ pub(crate) fn check_granted_access(item: &Item, record: &Record) -> Result<(), P
 /// Says which of a class's options have no effect, because it names its bucket.
 pub(crate) fn check_named_bucket(bucket: &Bucket) -> Result<(), Problem> {
     let is_for_own_buckets = |key: &&String| {
-        let key = key.strip_suffix(option::CEILING_SUFFIX).unwrap_or(key);
-        settings::KEYS.contains(&key)
+        let key = key.as_str();
+        Setting::of_key(key).is_some()
             || budget::KEYS.contains(&key)
             || [option::NAME_PREFIX, option::ADOPT_EXISTING].contains(&key)
     };

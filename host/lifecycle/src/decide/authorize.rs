@@ -3,16 +3,19 @@
 use bucketwright_api::{
     Api,
     names::option,
-    record::{AccessRecordSpec, Grant, Mode, Origin},
+    record::{AccessRecordSpec, Grant, Mode, Origin, Scope},
 };
 
 use crate::{
     adapter,
-    capabilities::{feature_for, lacks_feature},
-    decide::limit::Limit,
+    capabilities::{Capabilities, feature_for, lacks_feature},
+    decide::{
+        limit::Limit,
+        scope::{self, AdminsRules, ScopeFacts, exceeds},
+    },
     item::Item,
     model::record::is_own_claim,
-    options,
+    options::{self, scope::scope_in},
     problem::Problem,
     reason::Reason,
 };
@@ -23,7 +26,7 @@ const WIDEST_FIRST: [Mode; 3] = [Mode::ReadWrite, Mode::ReadOnly, Mode::WriteOnl
 
 /// Decides the rights of a new key. Every key comes through here: first, rotated, replaced, taken over or restored.
 pub(crate) fn authorize(evidence: &Evidence, request: &Request) -> Result<Authorization, Problem> {
-    let mut authorization = Authorization { modes: Vec::new(), refusal: None };
+    let mut authorization = Authorization { modes: Vec::new(), scopes: Vec::new(), is_change: false, refusal: None };
     for (bucket, asked) in evidence.buckets.iter().zip(&request.modes) {
         bucket.require_known_limits()?;
         let mode = match requested_mode(evidence, request, bucket, asked) {
@@ -34,7 +37,13 @@ pub(crate) fn authorize(evidence: &Evidence, request: &Request) -> Result<Author
             }
         };
         evidence.require_support(mode)?;
-        authorization.modes.push(mode);
+        let scope = match requested_scope(evidence, request, bucket, mode) {
+            Ok(scope) => scope,
+            Err(refusal) => {
+                granted_scope_within_limits(bucket).ok_or(authorization.refusal.get_or_insert(refusal).clone())?
+            }
+        };
+        authorization.add(evidence, bucket, mode, scope)?;
     }
     if evidence.accounts >= MAX_ACCOUNTS {
         return Err(too_many_keys());
@@ -63,6 +72,27 @@ fn requested_mode(
     }
 }
 
+fn requested_scope(
+    evidence: &Evidence,
+    request: &Request,
+    bucket: &BucketEvidence,
+    mode: Mode,
+) -> Result<Scope, Problem> {
+    let mut scope = scope::requested(&bucket.limits, request.scope.as_ref().map_err(Problem::clone)?)?;
+    scope.keeps_versions &= mode != Mode::ReadOnly;
+    if exceeds(mode, &bucket.scope.granted, &scope) {
+        evidence.require_scope_support(bucket, &scope)?;
+    }
+    match evidence.class_fault.as_ref().or(request.fault.as_ref()) {
+        Some(fault) if exceeds(mode, &scope, &bucket.scope.granted) => Err(fault.clone()),
+        _ => Ok(scope),
+    }
+}
+
+fn granted_scope_within_limits(bucket: &BucketEvidence) -> Option<Scope> {
+    scope::narrowed_by(&bucket.limits, bucket.granted.map(|_| bucket.scope.granted.clone())?).ok()
+}
+
 fn granted_within_limits(bucket: &BucketEvidence) -> Option<Mode> {
     let granted = bucket.granted?;
     WIDEST_FIRST.into_iter().find(|mode| granted.includes(*mode) && bucket.allow(*mode).is_ok())
@@ -75,7 +105,14 @@ pub(crate) fn keys_exceed(evidence: &Evidence, request: &Request) -> bool {
         let is_irreplaceable = evidence.is_inherited && bucket.require_known_limits().is_err();
         let requested = requested_mode(evidence, request, bucket, asked).ok().filter(|_| !is_irreplaceable);
         let kept = requested.or_else(|| granted_within_limits(bucket));
-        bucket.granted.is_some_and(|granted| !kept.is_some_and(|kept| kept.includes(granted)))
+        // An inherited key has no scope, and a takeover cuts nobody off. So it is rotated, with an overlap.
+        let is_too_wide = |granted| {
+            let kept = requested_scope(evidence, request, bucket, granted)
+                .ok()
+                .or_else(|| granted_scope_within_limits(bucket));
+            !evidence.is_inherited && kept.is_none_or(|kept| exceeds(granted, &bucket.scope.granted, &kept))
+        };
+        bucket.granted.is_some_and(|granted| !kept.is_some_and(|kept| kept.includes(granted)) || is_too_wide(granted))
     })
 }
 
@@ -85,19 +122,70 @@ pub(crate) fn presumed_modes(evidence: &Evidence) -> Vec<Mode> {
     evidence.buckets.iter().map(presume).collect()
 }
 
-/// As in Rook, an ObjectBucketClaim's key may set its own bucket's CORS and lifecycle rules.
-pub(crate) fn may_configure(record: &AccessRecordSpec, grant: &Grant, mode: Mode) -> bool {
-    mode == Mode::ReadWrite && is_own_claim(record, grant) && grant.backend.origin != Origin::Shared
+/// As in Rook, an ObjectBucketClaim's key may set its own bucket's CORS and lifecycle rules, unless it is narrowed.
+pub(crate) fn may_configure(record: &AccessRecordSpec, grant: &Grant, mode: Mode, scope: &Scope) -> bool {
+    mode == Mode::ReadWrite
+        && *scope == Scope::default()
+        && is_own_claim(record, grant)
+        && grant.backend.origin != Origin::Shared
 }
 
 /// Leave to make one key. Only [`authorize`] can make this, and a grant needs it.
 #[derive(Debug)]
 pub(crate) struct Authorization {
     modes: Vec<Mode>,
+    scopes: Vec<Scope>,
+    is_change: bool,
     refusal: Option<Problem>,
 }
 
 impl Authorization {
+    fn add(
+        &mut self,
+        evidence: &Evidence,
+        bucket: &BucketEvidence,
+        mode: Mode,
+        mut scope: Scope,
+    ) -> Result<(), Problem> {
+        let ScopeFacts { granted, admins_rules, .. } = &bucket.scope;
+        (scope.keeps_versions, scope.leaves_rules) =
+            (scope.keeps_versions && mode != Mode::ReadOnly, *admins_rules != AdminsRules::None);
+        evidence.require_scope_support(bucket, &scope)?;
+        let is_plain = scope.prefix.is_empty() && !scope.keeps_versions;
+        let must_leave_rules =
+            *admins_rules == AdminsRules::BindAllKeys && mode == Mode::ReadWrite && is_plain && !evidence.is_inherited;
+        if let Some(fault) = evidence.record_fault.as_ref().filter(|_| !is_plain || must_leave_rules) {
+            return Err(fault.clone());
+        }
+        self.is_change |= bucket.granted != Some(mode)
+            || (&scope.prefix, scope.keeps_versions) != (&granted.prefix, granted.keeps_versions)
+            || (must_leave_rules && !granted.leaves_rules);
+        self.modes.push(mode);
+        self.scopes.push(scope);
+        Ok(())
+    }
+
+    /// One for each bucket.
+    pub fn scopes(&self) -> &[Scope] {
+        &self.scopes
+    }
+
+    /// Whether the keys that the access has differ from this, and should be replaced.
+    pub fn is_change(&self) -> bool {
+        self.is_change
+    }
+
+    /// The same leave for the recorded scopes, if they are no wider.
+    pub fn within_scopes_of(mut self, grants: &[Grant]) -> Option<Self> {
+        for (scope, grant) in self.scopes.iter_mut().zip(grants) {
+            if exceeds(grant.mode, &grant.scope, scope) {
+                return None;
+            }
+            *scope = Scope { leaves_rules: scope.leaves_rules || grant.scope.leaves_rules, ..grant.scope.clone() };
+        }
+        Some(self)
+    }
+
     /// One for each bucket.
     pub fn modes(&self) -> &[Mode] {
         &self.modes
@@ -129,17 +217,32 @@ pub(crate) struct Evidence {
     /// The BucketDriver's name, and the modes that it can't give.
     pub driver: String,
     pub unsupported: Vec<Mode>,
+    /// The features for a scope that it lacks.
+    pub unsupported_scopes: Vec<&'static str>,
+    /// Why a record could not keep a scope.
+    pub record_fault: Option<Problem>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct BucketEvidence {
     /// The class's limit, the bucket's own, and its owner's consent.
     pub limits: Vec<Limit>,
     /// The mode of the keys that the access has had.
     pub granted: Option<Mode>,
+    pub scope: ScopeFacts,
 }
 
 impl Evidence {
+    /// With no buckets yet.
+    pub fn of_driver(driver: Capabilities<'_>) -> Self {
+        let (unsupported, unsupported_scopes) = (driver.unsupported_modes(), driver.unsupported_scopes());
+        Self { driver: driver.driver.to_owned(), unsupported, unsupported_scopes, ..Self::default() }
+    }
+
+    fn require_scope_support(&self, bucket: &BucketEvidence, scope: &Scope) -> Result<(), Problem> {
+        scope::require_support(scope, &bucket.scope, &self.driver, &self.unsupported_scopes)
+    }
+
     fn require_support(&self, mode: Mode) -> Result<(), Problem> {
         match feature_for(mode).filter(|_| self.unsupported.contains(&mode)) {
             Some(feature) => Err(lacks_feature(&self.driver, feature, &format!("the mode {mode:?}"))),
@@ -166,6 +269,7 @@ pub(crate) type Asked = Result<Option<Mode>, Problem>;
 pub(crate) struct Request {
     /// One for each bucket.
     pub modes: Vec<Asked>,
+    pub scope: Result<Scope, Problem>,
     /// The access has an option that we don't know.
     pub fault: Option<Problem>,
 }
@@ -186,7 +290,12 @@ impl Request {
                 (in_spec, annotated) => Ok(in_spec.or(annotated)),
             }
         };
-        Self { modes: secrets.map(asked).collect(), fault: options::check_annotations(access.key.kind(), access).err() }
+        let scope = scope_in(|key| access.annotation(key), &access.namespace);
+        Self {
+            modes: secrets.map(asked).collect(),
+            scope,
+            fault: options::check_annotations(access.key.kind(), access).err(),
+        }
     }
 }
 

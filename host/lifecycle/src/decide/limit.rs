@@ -3,13 +3,13 @@
 use bucketwright_api::{
     Key, Strings,
     names::{self, option},
-    record::Mode,
+    record::{Mode, Scope},
 };
 
 use crate::{
     decide::{protection::strays_among, restriction::may_restrict},
     item::Item,
-    options,
+    options::{self, sharing::Consent},
     problem::Problem,
     reason::Reason,
 };
@@ -19,6 +19,7 @@ pub(crate) enum Limit {
     Unlimited,
     /// With who says so.
     AtMost(Mode, &'static str),
+    Within(Scope, &'static str),
     /// A class of COSI v1alpha2 lists the modes that it refuses.
     Except(Vec<Mode>),
     /// There may be a limit that we can't read, or the namespace is outside a class. Keys that exist stay, and there are
@@ -57,6 +58,12 @@ impl Limit {
             option::ACCESS_MODE
         );
         Self::Unknown(Problem::new(Reason::RightsUnknown, message))
+    }
+
+    /// What the claim's owner has consented to.
+    pub fn of_consent(Consent { mode, prefix }: Consent) -> [Self; 2] {
+        let who = "the claim's owner";
+        [Self::AtMost(mode, who), Self::Within(Scope { prefix, ..Scope::default() }, who)]
     }
 
     /// `other`, if this is no limit.

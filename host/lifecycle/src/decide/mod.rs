@@ -11,6 +11,7 @@ pub(crate) mod purge;
 pub(crate) mod recovery;
 pub(crate) mod restriction;
 pub(crate) mod rotation;
+pub(crate) mod scope;
 pub(crate) mod settings;
 pub(crate) mod tenancy;
 pub(crate) mod validity;

@@ -71,10 +71,19 @@ pub(crate) fn strays_among(options: &Strings) -> impl Iterator<Item = (&str, &st
 
 pub(crate) fn strays(item: &Item) -> impl Iterator<Item = &Foreign> {
     let is_bare_protection = |key: &str| !key.contains('/') && key.to_ascii_lowercase().contains("protect");
+    let is_bare_limit = |key: &str| {
+        let limits = [
+            option::ALLOWED_NAMESPACES,
+            option::NAMESPACE_SELECTOR,
+            option::NAMESPACE_MAX_BUCKETS,
+            option::NAMESPACE_MAX_SIZE,
+        ];
+        limits.iter().any(|limit| limit.strip_prefix(names::PREFIX) == Some(key))
+    };
     item.foreign().iter().filter(move |Foreign { key, value, .. }| {
         // `purge: "false"` protects, and `protect: "false"` does not.
         let is_off = key.to_ascii_lowercase().contains("protect") && value.trim().eq_ignore_ascii_case("false");
-        !is_off && (names::resembles_prefix(key) || is_bare_protection(key))
+        !is_off && (names::resembles_prefix(key) || is_bare_protection(key) || is_bare_limit(key))
     })
 }
 

@@ -164,9 +164,9 @@ fn class_is_understood(facts: &PurgeFacts<'_>) -> Result<(), Refusal> {
     disposal(facts).map(drop)
 }
 
-/// An admin who deletes the Bucket ends the window.
+/// An object lock counts as a window. An admin who deletes the Bucket ends the window, and then the store decides.
 fn undo_window_is_over(facts: &PurgeFacts<'_>) -> Result<(), Refusal> {
-    let (bucket, window) = (facts.bucket, disposal(facts)?.undo_window);
+    let (bucket, window) = (facts.bucket, facts.bucket.kept_for()?);
     let may_hold_data = bucket.was_made() || !bucket.record.backend.origin.is_made_by_us();
     if bucket.item.is_deleting() || (!bucket.is_released() && (window.is_zero() || !may_hold_data)) {
         return Ok(());
@@ -239,9 +239,10 @@ fn disposal(facts: &PurgeFacts<'_>) -> Result<Disposal, Refusal> {
 }
 
 pub(crate) fn in_undo_window(bucket: &Bucket, end: Timestamp) -> Problem {
+    let locked = if bucket.record.object_lock.is_some() { ", once its object lock has ended" } else { "" };
     let message = format!(
-        "Its claim was deleted, and the data will be destroyed at {end:.0}. Until then, `bucketwright restore {}` brings it \
-         back",
+        "Its claim was deleted, and the data will be destroyed at {end:.0}{locked}. Until then, `bucketwright restore {}` \
+         brings it back",
         bucket.item.name
     );
     Problem::waiting(Reason::UndoWindow, message)

@@ -197,6 +197,7 @@ pub(crate) fn new_account(name: String, stage: Stage, now: Timestamp) -> Account
         doubt_until: None,
         issued_for: None,
         ended_for: None,
+        rights: None,
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     decide::protection::refuse_if_protected,
     item::Item,
     model::{bucket::Bucket, record::is_consumer_of},
-    options::{self, policies::Disposal},
+    options,
     problem::Problem,
     reason::Reason,
 };
@@ -51,13 +51,12 @@ pub(crate) fn validity(facts: &GrantFacts<'_>) -> Validity {
     };
     let namespace = &record.access.namespace;
     if *namespace != claim.namespace
-        && !options::consent(claim, namespace).is_some_and(|most| most.includes(grant.mode))
+        && !options::consent(claim, namespace).is_some_and(|most| most.mode.includes(grant.mode))
     {
         return Validity::Withdrawn(not_shared(&key, namespace));
     }
-    let has_undo_window = |bucket: &Bucket| {
-        bucket.spec.deletes_data() && Disposal::read(|key| bucket.option(key)).is_ok_and(|it| !it.undo_window.is_zero())
-    };
+    let has_undo_window =
+        |bucket: &Bucket| bucket.spec.deletes_data() && bucket.kept_for().is_ok_and(|window| !window.is_zero());
     if !is_claim_closing {
         Validity::Valid
     } else if adapter::of(record.api).rules().claim_deletes_accesses && !is_consumer {

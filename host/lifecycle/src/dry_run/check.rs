@@ -1,9 +1,9 @@
 //! What the controller would refuse, or warn of, if these objects were applied.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bucketwright_api::{Api, Key, Kind, Strings, names::option};
-use bucketwright_driver::InputKind;
+use bucketwright_driver::{InputKind, feature};
 
 use crate::{
     adapter,
@@ -16,17 +16,14 @@ use crate::{
         authorize::{BucketEvidence, Evidence, Request, authorize},
         budget::{Demand, Tally, require_room},
         limit::Limit,
+        scope::scope_limit,
         tenancy::{default_class, is_default_class},
         validity::not_shared,
     },
     dry_run::{driver::Driver, options::faulty_options, scene::DryRun},
     item::Item,
-    model::{
-        bucket::Bucket,
-        class::Class,
-        request::{Claim, Target},
-    },
-    options::{self, additional_config::Choices, budget::Budget, settings},
+    model::{bucket::Bucket, class::Class, request::Claim},
+    options::{self, additional_config::Choices, budget::Budget, scope::further_claims, settings},
     problem::{Problem, Stop},
     reason::Reason,
     reconcile::{
@@ -35,7 +32,7 @@ use crate::{
         classes::{access_with_class, class_key, require_namespace},
         context::Context,
         limits::{bucket_limit, class_limit},
-        lookup::{bound_bucket, find_class},
+        lookup::{bound_bucket, class_of_bucket, find_class},
     },
 };
 
@@ -66,11 +63,18 @@ impl DryRun {
     ///
     /// An item with no namespace may be applied to any, so nothing that depends on its namespace is checked.
     pub fn check(&self, items: &[Item]) -> Vec<Vec<Finding>> {
-        let mut budgets = BTreeMap::new();
+        let (mut budgets, mut counted, mut secrets) = Default::default();
         let check = |item: &Item| {
             let of_option = |(key, problem)| Finding { problem, subject: Subject::Option(key) };
             let findings = faulty_options(item).into_iter().map(of_option).collect();
-            let mut check = Check { cx: self.context(&item.key), item, findings, budgets: &mut budgets };
+            let mut check = Check {
+                cx: self.context(&item.key),
+                item,
+                findings,
+                budgets: &mut budgets,
+                counted: &mut counted,
+                secrets: &mut secrets,
+            };
             let verdict = match item.key.kind() {
                 Kind::Class(api) | Kind::AccessClass(api) => check.class(api),
                 Kind::Bucket(api) => check.bucket(api),
@@ -92,6 +96,10 @@ struct Check<'a> {
     findings: Vec<Finding>,
     /// By class and namespace, with the new claims that have been checked so far.
     budgets: &'a mut BTreeMap<(Key, String), Tally>,
+    /// Two overlays can define one claim.
+    counted: &'a mut BTreeSet<Key>,
+    /// The access that has asked for each Secret.
+    secrets: &'a mut BTreeMap<Key, Key>,
 }
 
 type Verdict = Result<(), Finding>;
@@ -168,12 +176,8 @@ impl Check<'_> {
         if kind == Kind::Class(api) {
             self.note(check_policy_spelling(&class.policy));
             self.note(driver.capabilities().parameters(api, InputKind::BucketParameter, parameters.clone()));
-            let wanted = settings::wanted(
-                |key| class.options.get(key).map(String::as_str),
-                |_, _| true,
-                &Strings::new(),
-                &Strings::new(),
-            );
+            let wanted =
+                settings::wanted(|key| class.options.get(key).map(String::as_str), |_, _| true, &Default::default());
             self.note(wanted.and_then(|wanted| driver.capabilities().require_settings(&wanted, &Choices::default())));
         }
         if kind == api.access_class() {
@@ -223,7 +227,11 @@ impl Check<'_> {
         let (driver, parameters) = self.driver(api, &class, &claim.config);
         self.note(check_protocols(&claim, driver.capabilities()));
         let quota = admit_claim(item, api, &claim, &class, driver.capabilities(), parameters)?.quota;
-        if bound.is_some() || class.named_bucket.is_some() || item.namespace.is_empty() {
+        if bound.is_some()
+            || class.named_bucket.is_some()
+            || item.namespace.is_empty()
+            || !self.counted.insert(item.key.clone())
+        {
             return Ok(());
         }
         let (cx, namespace) = (&self.cx, &item.namespace);
@@ -248,7 +256,9 @@ impl Check<'_> {
                 subject: Subject::Missing(key.clone()),
             });
         };
-        let class = adapter::of(api).bucket(&bucket)?.class_over(Class::default());
+        let spec = adapter::of(api).bucket(&bucket)?;
+        let class = class_of_bucket(&self.cx, api, &spec);
+        self.require_inside(&Key::global(Kind::Class(api), &spec.class), &class);
         Ok(check_protocols(claim, self.driver(api, &class, &Strings::new()).0.capabilities())?)
     }
 
@@ -269,51 +279,69 @@ impl Check<'_> {
             Some(store) => class_limit(&self.cx, &key, &class, Some(store), false, "the class"),
             None => Limit::of_options(&key, &class.options, "the class"),
         };
-        let mut buckets = Vec::new();
         for target in &access.targets {
-            let limits = self.limits_of_claim(api, target, &class);
-            let mut limits = self.note(limits).unwrap_or_default();
-            limits.extend([of_class.clone(), Limit::Except(class.disallowed_modes.clone())]);
-            buckets.push(BucketEvidence { limits, granted: None });
+            let secret = Key::new(Kind::Secret, &item.namespace, &target.secret);
+            let first = self.secrets.entry(secret.clone()).or_insert_with(|| item.key.clone()).clone();
+            // With no namespace they may be meant for two.
+            if first.name() != item.name && !item.namespace.is_empty() {
+                let message = format!("{first} asks for the Secret {:?} too. Name another", secret.name());
+                self.note::<()>(Err(Problem::new(Reason::SecretInUse, message)));
+            }
         }
-        let (name, unsupported) = (driver.capabilities().driver.to_owned(), driver.capabilities().unsupported_modes());
-        let evidence = Evidence { buckets, driver: name, unsupported, ..Evidence::default() };
-        authorize(&evidence, &Request::read(item, api, access.targets.iter().map(|target| target.secret.as_str())))?;
+        let meant =
+            access.targets.iter().map(|target| (options::claim_meant(item, &target.claim), target.secret.as_str()));
+        let further =
+            access.targets.first().and_then(|first| further_claims(item, &first.claim).ok()).unwrap_or_default();
+        let claims: Vec<_> =
+            meant.chain(further.into_iter().map(|name| ((item.namespace.as_str(), name), ""))).collect();
+        let mut evidence = Evidence::of_driver(driver.capabilities());
+        for ((namespace, name), _) in &claims {
+            let bucket = self.evidence_of_claim(api, &Key::new(Kind::Claim(api), namespace, name), &class);
+            let mut bucket = self.note(bucket).unwrap_or_default();
+            let scope = scope_limit(&key, &class.options, &item.namespace, "the class");
+            bucket.limits.extend([of_class.clone(), Limit::Except(class.disallowed_modes.clone()), scope]);
+            evidence.buckets.push(bucket);
+        }
+        authorize(&evidence, &Request::read(item, api, claims.iter().map(|(_, secret)| *secret)))?;
         Ok(())
     }
 
     /// What the claim's owner and the claim's class allow.
-    fn limits_of_claim(&mut self, api: Api, target: &Target, access_class: &Class) -> Result<Vec<Limit>, Finding> {
-        let ((namespace, name), own) = (options::claim_meant(self.item, &target.claim), &self.item.namespace);
-        let key = Key::new(Kind::Claim(api), namespace, name);
-        let Some(claim) = self.cx.get(&key) else {
+    fn evidence_of_claim(&mut self, api: Api, key: &Key, access_class: &Class) -> Result<BucketEvidence, Finding> {
+        let Some(claim) = self.cx.get(key) else {
             let message = format!("{key} does not exist. Create it, or name another claim in the spec");
             return Err(Finding {
                 problem: Problem::new(Reason::ClaimNotFound, message),
-                subject: Subject::Missing(key),
+                subject: Subject::Missing(key.clone()),
             });
         };
-        let mut limits = Vec::new();
-        if namespace != own && !own.is_empty() {
-            limits.push(Limit::AtMost(
-                options::consent(&claim, own).ok_or_else(|| not_shared(&key, own))?,
-                "the claim's owner",
-            ));
+        let (mut evidence, own) = (BucketEvidence::default(), &self.item.namespace);
+        if key.namespace() != own && !own.is_empty() {
+            evidence
+                .limits
+                .extend(Limit::of_consent(options::consent(&claim, own).ok_or_else(|| not_shared(key, own))?));
         }
         let class_key = class_key(&self.cx, &claim, api).ok();
         let Some((class_key, Ok(class))) = class_key.map(|key| (key.clone(), find_class(&self.cx, &key))) else {
-            return Ok(limits);
+            return Ok(evidence);
         };
         self.require_inside(&class_key, &class);
         let driver_of = |class: &Class| Some(self.cx.driver_for_class(api, class).ok()?.0.name().to_owned());
         if let Some((own, other)) = driver_of(access_class).zip(driver_of(&class)).filter(|(own, other)| own != other) {
-            return Err(driver_mismatch(&own, &key, &other).into());
+            return Err(driver_mismatch(&own, key, &other).into());
         }
         let bound = bound_bucket(&self.cx, &claim, api).and_then(|bound| Bucket::read(api, &bound).ok()?);
-        limits.push(match bound {
+        let chosen = Choices::read(&claim, &Strings::new(), &class.options, |_| false).chosen;
+        let wanted = settings::wanted(|key| class.options.get(key).map(String::as_str), |_, _| true, &chosen);
+        let is_on = |wanted: &Strings, key: &str| wanted.get(key).is_some_and(|value| !value.is_empty());
+        evidence.scope.is_unversioned = wanted
+            .is_ok_and(|it| !is_on(&it, feature::VERSIONING) && !is_on(&it, feature::OBJECT_LOCK))
+            && !bound.as_ref().is_some_and(|bucket| bucket.has_setting(feature::VERSIONING));
+        evidence.limits.push(scope_limit(&class_key, &class.options, key.namespace(), "the bucket's class"));
+        evidence.limits.push(match bound {
             Some(bucket) => bucket_limit(&self.cx, &bucket, self.cx.store_at(&bucket.record.home).ok().as_ref(), true),
             None => Limit::of_options(&class_key, &class.options, "the bucket's class"),
         });
-        Ok(limits)
+        Ok(evidence)
     }
 }

@@ -22,8 +22,24 @@ impl Driver {
         };
         let inputs = parameters
             .flat_map(|name| [InputKind::BucketParameter, InputKind::AccountParameter].map(|kind| input(&name, kind)));
-        let features =
-            [READ_ONLY, WRITE_ONLY, MULTI_BUCKET, SERVICE_ACCOUNT, BUCKET_POLICY, BUCKET_LIFECYCLE, BUCKET_OWNER];
+        let features = [
+            READ_ONLY,
+            WRITE_ONLY,
+            MULTI_BUCKET,
+            SERVICE_ACCOUNT,
+            BUCKET_POLICY,
+            BUCKET_LIFECYCLE,
+            BUCKET_OWNER,
+            OBJECT_LOCK,
+            TAGS,
+            ENCRYPTION,
+            CORS,
+            PUBLIC_READ,
+            LIFECYCLE,
+            LIFECYCLE_UPLOADS,
+            KEEP_VERSIONS,
+            PREFIX,
+        ];
         Self::Unknown(Description {
             protocols: ["s3", "azure", "gcs"].map(str::to_owned).into(),
             features: features.into_iter().chain(SETTINGS).map(str::to_owned).collect(),

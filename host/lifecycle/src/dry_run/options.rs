@@ -15,7 +15,8 @@ use crate::{
         known_keys,
         namespaces::Audience,
         policies::{Disposal, Schedule},
-        settings,
+        scope::{further_claims, scope_in},
+        settings::Setting,
         values::boolean,
     },
     problem::Problem,
@@ -59,9 +60,10 @@ pub(super) fn faulty_options(item: &Item) -> Vec<(String, Problem)> {
 /// Gives `value` to the function with which the controller reads `key`.
 fn check_value(item: &Item, key: &str, value: &str) -> Result<(), Problem> {
     let (alone, none) = (Strings::from([(key.to_owned(), value.to_owned())]), Strings::new());
-    let setting = key.strip_suffix(CEILING_SUFFIX).unwrap_or(key);
     match key {
-        _ if settings::KEYS.contains(&setting) => settings::amount(setting, key, value).map(drop),
+        _ if let Some(setting) = Setting::of_key(key) => setting.value_of(key, value).map(drop),
+        KEY_PREFIX | KEEP_VERSIONS => scope_in(|option| (option == key).then_some(value), &item.namespace).map(drop),
+        FURTHER_CLAIMS => further_claims(item, "").map(drop),
         ACCESS_MODE => options::mode(key, value).map(drop),
         DEFAULT_CLASS => boolean(key, value).map(drop),
         NAME_PREFIX => expand(value, item).map(drop),

@@ -6,13 +6,16 @@ use bucketwright_api::{Key, Kind, Object, record::AccessRecordSpec};
 use jiff::Timestamp;
 
 use crate::{
-    decide::purge::{Refusal, authorize_purge},
+    decide::{
+        protection::refuse_if_paused,
+        purge::{Refusal, authorize_purge},
+    },
     dry_run::scene::DryRun,
     item::Item,
     model::{bucket::Bucket, record::Record},
     problem::{Step, Stop},
     reconcile::{
-        access::due::must_end,
+        access::{due::must_end, restore::awaits_restore},
         bucket::purge_facts::{Live, purge_facts},
         context::Context,
         lookup::{bound_bucket, may_close, present_options},
@@ -53,11 +56,18 @@ impl DryRun {
         // Keys that are about to end anyway are no effect of this deletion.
         let staying: Vec<_> = records().filter(|record| !must_end(record)).map(|record| record.item.key).collect();
         let deleted: Vec<_> = deleted.iter().filter_map(|key| cache.get(key)).map(|item| delete(&cx, &item)).collect();
-        for record in records().filter(must_end).collect::<Vec<_>>() {
+        let is_stranded = |record: &Record| {
+            let has_access = cx.get(&record.access_key()).is_some_and(|access| access.uid == record.spec.access.uid);
+            !has_access && !awaits_restore(&cx, record)
+        };
+        for record in records().filter(|record| must_end(record) || is_stranded(record)).collect::<Vec<_>>() {
             cache.tombstone(&record.item);
             preview.revoked.extend(staying.contains(&record.item.key).then_some(record.spec));
         }
         preview.revoked.sort_by_key(|record| record.access.key(record.api.access()));
+        // Whatever slip on an access holds a purge goes with that access.
+        let goes = |item: &&Item| matches!(item.key.kind(), Kind::Access(_)) && refuse_if_paused(item).is_ok();
+        deleted.iter().filter(goes).for_each(|access| cache.tombstone(access));
         for claim in deleted {
             let Kind::Claim(api) = claim.key.kind() else { continue };
             let Some(bound) = bound_bucket(&cx, &claim, api) else { continue };
@@ -84,6 +94,9 @@ fn delete(cx: &Context<'_>, item: &Item) -> Item {
 /// The steps of `dispose`, with each write made in the cache alone.
 fn fate(cx: &Context<'_>, claim: &Item, mut bucket: Bucket) -> Step<Fate> {
     bucket.record.options = present_options(cx, &bucket);
+    if cx.store_at(&bucket.record.home).is_ok_and(|store| store.is_taken_over_by(cx.cluster_uid())) {
+        cx.cluster_uid().clone_into(&mut bucket.record.home.cluster);
+    }
     let live = Live::assumed(Some(claim.clone()), cx.now());
     let mut decision = authorize_purge(&purge_facts(cx, &bucket, &live));
     if let Err(Refusal::DeleteObject) = decision {

@@ -1,17 +1,23 @@
 //! Buckets and ObjectBuckets. Only admins and the controller write them, so they are evidence.
 
+use std::time::Duration;
+
 use bucketwright_api::{
     Api, Key, Kind, Meta, ObjectReference, Strings,
     names::{self, admin, option, stored},
     record::{Backend, BucketRecord, Origin, Trouble, Usage, VERSION},
 };
-use bucketwright_driver::{self as driver, Title};
+use bucketwright_driver::{self as driver, Title, feature};
 use serde::Deserialize;
 
 use crate::{
     item::Item,
     model::class::Class,
-    options::{self, policies::Disposal, settings},
+    options::{
+        self,
+        policies::Disposal,
+        settings::{self, Setting, lock},
+    },
     problem::Problem,
     reason::Reason,
 };
@@ -139,6 +145,17 @@ impl Bucket {
         self.option(option::UNDO_WINDOW).map(str::trim).filter(|_| self.is_to_be_destroyed() && !window.is_zero())
     }
 
+    /// How long its data must outlive a deleted claim: for the undo window, and until the last object's lock has ended.
+    pub(crate) fn kept_for(&self) -> Result<Duration, Problem> {
+        let retention = self.record.object_lock.as_deref().map(lock::retention).unwrap_or_default();
+        Ok(Disposal::read(|key| self.option(key))?.undo_window.max(retention))
+    }
+
+    /// Whether the setting is known to be on.
+    pub(crate) fn has_setting(&self, key: &str) -> bool {
+        self.record.settings.get(key).and_then(Option::as_deref).is_some_and(|value| !value.is_empty())
+    }
+
     /// Whether an annotation on it, or on its `claim`, holds a deletion.
     pub fn is_protected(&self, claim: Option<&Meta>) -> bool {
         claim.into_iter().chain([&*self.item]).any(|object| options::is_set(object, option::PROTECT))
@@ -160,12 +177,13 @@ impl Bucket {
 
     /// One of the class's options. An admin's annotation on the Bucket wins.
     pub(crate) fn option(&self, key: &str) -> Option<&str> {
-        let is_admins_alone = self.is_static_and_retained() && key.starts_with(option::EXPIRE_AFTER);
+        let is_admins_alone =
+            self.is_static_and_retained() && Setting::of_key(key).is_some_and(|setting| setting.is_risky);
         let defaults = if is_admins_alone { &self.spec.parameters } else { &self.record.options };
         self.item.annotation(key).or_else(|| defaults.get(key).map(String::as_str))
     }
 
-    /// An admin supplied it and retains it. Expiry deletes data, so neither claim nor class may set one.
+    /// An admin supplied it and retains it. So neither claim nor class may expire or publish its data.
     pub(crate) fn is_static_and_retained(&self) -> bool {
         self.record.backend.origin == Origin::Adopted && !self.spec.deletes_data()
     }
@@ -184,12 +202,10 @@ impl Bucket {
         {
             return true;
         }
-        // A setting that we manage already stays so, but no default brings an expiry that was not there.
-        let managed = settings::SETTINGS
-            .iter()
-            .find(|(name, _)| *name == option)
-            .and_then(|(_, it)| self.record.settings.get(*it));
-        managed.is_some_and(|written| option != option::EXPIRE_AFTER || written.as_deref() == Some(value))
+        // A setting that we manage already stays so, but no default brings a risk that was not there.
+        let Some(setting) = Setting::named(option) else { return false };
+        let mut managed = self.record.settings.iter().filter(|(key, _)| feature::of_setting(key) == setting.feature);
+        managed.any(|(_, written)| !setting.is_risky || written.as_deref() == Some(value))
     }
 
     /// The store has had the bucket at some time.

@@ -5,11 +5,12 @@ use std::{collections::BTreeSet, time::Duration};
 use bucketwright_api::{
     Key, Kind, MAX_OBJECT_NAME, Meta, Strings,
     names::{option, stored},
-    record::{AccessRecord, AccessRecordSpec, Account, Grant, Mode, Stage, VERSION},
+    record::{AccessRecord, AccessRecordSpec, Account, Grant, Mode, Scope, Stage, VERSION},
 };
 use serde_json::Value;
 
 use crate::{
+    audit::rights_list,
     item::Item,
     model::{
         bucket::{Bucket, newer_record},
@@ -82,7 +83,7 @@ impl Record {
 
     /// Whether one of its buckets is another claim owner's.
     pub fn is_consumer(&self) -> bool {
-        self.spec.grants.iter().any(|grant| is_consumer_of(&self.spec, grant))
+        self.spec.grants.iter().any(|grant| !grant.further && is_consumer_of(&self.spec, grant))
     }
 
     pub fn was_restored(&self) -> bool {
@@ -146,10 +147,10 @@ pub(crate) fn is_own_claim(record: &AccessRecordSpec, grant: &Grant) -> bool {
     record.access.key(record.api.access()) == grant.claim.key(Kind::Claim(record.api))
 }
 
-/// Whether the grant's bucket is another claim owner's.
+/// Whether the grant's bucket is another claim owner's. A further claim counts, since the access does not go with it.
 pub(crate) fn is_consumer_of(record: &AccessRecordSpec, grant: &Grant) -> bool {
     let is_claim = record.api.access() == Kind::Claim(record.api);
-    grant.claim.namespace != record.access.namespace || (is_claim && !is_own_claim(record, grant))
+    grant.further || grant.claim.namespace != record.access.namespace || (is_claim && !is_own_claim(record, grant))
 }
 
 /// Its mode is for [`set_modes`] to give.
@@ -161,6 +162,8 @@ pub(crate) fn grant_on(bucket: &Bucket, secret: String) -> Grant {
         mode: Mode::ReadOnly,
         secret,
         details: Strings::new(),
+        scope: Scope::default(),
+        further: false,
     }
 }
 
@@ -170,6 +173,17 @@ pub(crate) fn modes_of(record: &AccessRecordSpec) -> Vec<Mode> {
 
 pub(crate) fn set_modes(record: &mut AccessRecordSpec, modes: &[Mode]) {
     record.grants.iter_mut().zip(modes).for_each(|(grant, mode)| grant.mode = *mode);
+}
+
+/// Gives the grants from `first` on their modes and scopes. Older keys keep a note of what they had.
+pub(crate) fn set_rights(record: &mut AccessRecordSpec, first: usize, modes: &[Mode], scopes: &[Scope]) {
+    let before = rights_list(record);
+    for (grant, (mode, scope)) in record.grants.iter_mut().zip(modes.iter().zip(scopes)).skip(first) {
+        (grant.mode, grant.scope) = (*mode, scope.clone());
+    }
+    if first == 0 && before != rights_list(record) {
+        record.accounts.iter_mut().for_each(|account| _ = account.rights.get_or_insert_with(|| before.clone()));
+    }
 }
 
 /// A misspelt overlap looks like none, so any fault in the class's options counts.

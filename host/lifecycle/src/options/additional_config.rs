@@ -3,7 +3,11 @@
 use bucketwright_api::{Meta, Strings, names::option::*};
 
 use crate::{
-    options::{rook, settings, values::list},
+    options::{
+        rook,
+        settings::{Chosen, Setting, scalars::read_quantity},
+        values::list,
+    },
     problem::Problem,
 };
 
@@ -23,10 +27,7 @@ const SETTINGS: [(&str, &str); 4] = [
 
 #[derive(Default)]
 pub(crate) struct Choices {
-    /// By option.
-    pub settings: Strings,
-    /// By option, the field of `additionalConfig` that a setting came from.
-    pub fields: Strings,
+    pub chosen: Chosen,
     /// The values of [`rook::SETTINGS`], by key of `additionalConfig`.
     pub rook: Strings,
     /// For the driver.
@@ -49,6 +50,7 @@ impl Choices {
     pub fn read(claim: &Meta, config: &Strings, class_options: &Strings, is_parameter: impl Fn(&str) -> bool) -> Self {
         let allowed = allowed_keys(class_options);
         let mut choices = Self::default();
+        choices.chosen.claim = (!claim.namespace.is_empty()).then(|| (claim.namespace.clone(), claim.name.clone()));
         for (key, value) in config.iter().rev() {
             let is_rooks = rook::SETTINGS.iter().any(|(name, _)| name == key) && !is_parameter(key);
             if !is_config_allowed(class_options, key) {
@@ -64,20 +66,20 @@ impl Choices {
                 choices.ignored = Some(Problem::invalid(message));
             } else if let Some((_, option)) = SETTINGS.iter().find(|(name, _)| name == key) {
                 // Rook enforces both, so the smaller counts. One that can't be read wins, and is then refused.
-                let amount = |text: &str| settings::amount(option, key, text).ok();
-                if choices.settings.get(*option).is_some_and(|other| amount(other) <= amount(value)) {
+                let amount = |text: &str| read_quantity(key, text).ok()?.parse::<u64>().ok();
+                if choices.chosen.settings.get(*option).is_some_and(|other| amount(other) <= amount(value)) {
                     continue;
                 }
-                choices.settings.insert((*option).to_owned(), value.clone());
+                choices.chosen.settings.insert((*option).to_owned(), value.clone());
                 if claim.annotation(option).is_none() {
-                    choices.fields.insert((*option).to_owned(), format!("spec.additionalConfig.{key}"));
+                    choices.chosen.fields.insert((*option).to_owned(), format!("spec.additionalConfig.{key}"));
                 }
             } else {
                 choices.parameters.insert(key.clone(), value.clone());
             }
         }
-        let annotated = claim.annotations().filter(|(key, _)| settings::KEYS.contains(key));
-        choices.settings.extend(annotated.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let annotated = claim.annotations().filter(|(key, _)| Setting::named(key).is_some());
+        choices.chosen.settings.extend(annotated.map(|(key, value)| (key.to_owned(), value.to_owned())));
         choices
     }
 
@@ -113,8 +115,8 @@ mod tests {
             ("lots", "4G", "lots", "maxSize"),
         ] {
             let choices = read(&[("maxSize", of_user), ("bucketMaxSize", of_bucket)]);
-            assert_eq!(choices.settings[MAX_SIZE], wins);
-            assert_eq!(choices.fields[MAX_SIZE], format!("spec.additionalConfig.{field}"));
+            assert_eq!(choices.chosen.settings[MAX_SIZE], wins);
+            assert_eq!(choices.chosen.fields[MAX_SIZE], format!("spec.additionalConfig.{field}"));
         }
     }
 

@@ -7,15 +7,20 @@ use bucketwright_api::{
     names::{self, admin, option::*, stored},
 };
 
-use crate::{options::settings, problem::Problem};
+use crate::{
+    options::settings::{SETTINGS, Setting},
+    problem::Problem,
+};
 
 const EITHER_CLASS: &[&str] = &[ALLOWED_NAMESPACES, NAMESPACE_SELECTOR, DEFAULT_CLASS];
 const BUCKET_CLASS: &[&str] =
     &[NAME_PREFIX, UNDO_WINDOW, PURGE, ACCESS_MODE, NAMESPACE_MAX_BUCKETS, NAMESPACE_MAX_SIZE];
-const ACCESS_CLASS: &[&str] = &[ACCESS_MODE, ROTATE_EVERY, ROTATION_OVERLAP, SECRET_LABELS, SECRET_ANNOTATIONS];
+const ACCESS_CLASS: &[&str] =
+    &[ACCESS_MODE, KEY_PREFIX, KEEP_VERSIONS, ROTATE_EVERY, ROTATION_OVERLAP, SECRET_LABELS, SECRET_ANNOTATIONS];
 const STORAGE_CLASS: &[&str] = &[ALLOW_CONFIG, ADOPT_EXISTING];
 const CLAIM: &[&str] = &[PAUSED, PROTECT, SHARE_WITH];
-const ACCESS: &[&str] = &[PAUSED, SHARED_FROM, ACCESS_MODE, ROTATE, REVOKE, SECRET_LABELS, SECRET_ANNOTATIONS];
+const ACCESS: &[&str] =
+    &[PAUSED, SHARED_FROM, ACCESS_MODE, KEY_PREFIX, KEEP_VERSIONS, ROTATE, REVOKE, SECRET_LABELS, SECRET_ANNOTATIONS];
 const BUCKET: &[&str] = &[
     PAUSED,
     PROTECT,
@@ -45,16 +50,22 @@ fn options_of(kind: Kind, api: Api) -> impl Iterator<Item = &'static str> {
         (kind == api.access(), ACCESS),
         (is_bucket, BUCKET),
         (!is_bucket, CLASS_OR_REQUEST),
-        (is_claim || is_bucket_class || is_bucket, &settings::KEYS[..]),
+        // Version 2 lists them in the spec.
+        (kind == api.access() && api != Api::CosiV1alpha2, &[FURTHER_CLAIMS]),
     ];
-    groups.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, keys)| keys.iter().copied())
+    let settings = SETTINGS.iter().filter(move |it| is_bucket_class || is_bucket || (is_claim && it.is_for_claims()));
+    groups
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .flat_map(|(_, keys)| keys.iter().copied())
+        .chain(settings.map(|it| it.option))
 }
 
 /// Whether `key` is one of ours that means something on `kind`.
 pub(crate) fn is_known(kind: Kind, key: &str) -> bool {
     let Some(api) = kind.api() else { return false };
     let is_bucket = kind == Kind::Bucket(api);
-    let is_ceiling = key.strip_suffix(CEILING_SUFFIX).is_some_and(|setting| settings::KEYS.contains(&setting));
+    let is_ceiling = key.ends_with(CEILING_SUFFIX) && Setting::of_key(key).is_some();
     options_of(kind, api).any(|known| known == key)
         || if is_bucket { STORED_ON_BUCKET } else { STORED }.contains(&key)
         || (is_ceiling && (is_bucket || kind == Kind::Class(api)))
@@ -72,7 +83,7 @@ pub fn known_keys(kind: Kind) -> BTreeSet<String> {
         return [admin::TAKE_OVER, admin::SAME_STORE, admin::RECOVER].map(str::to_owned).into();
     }
     let fixed = kind.api().into_iter().flat_map(|api| options_of(kind, api)).chain([STORED, STORED_ON_BUCKET].concat());
-    let ceilings = settings::KEYS.map(|setting| format!("{setting}{CEILING_SUFFIX}"));
+    let ceilings = SETTINGS.iter().map(Setting::ceiling);
     let known = fixed.map(str::to_owned).chain(ceilings).filter(|key| is_known(kind, key));
     known.chain(kind.is_namespaced().then(|| stored::SUMMARY.to_owned())).collect()
 }

@@ -8,6 +8,7 @@ pub(crate) mod metadata;
 pub(crate) mod namespaces;
 pub(crate) mod policies;
 pub(crate) mod rook;
+pub(crate) mod scope;
 pub(crate) mod settings;
 pub(crate) mod sharing;
 pub(crate) mod values;

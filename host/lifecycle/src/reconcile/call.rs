@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bucketwright_driver::{Error, ErrorKind};
+use bucketwright_driver::{Error, ErrorKind, feature};
 use jiff::Timestamp;
 
 use crate::{
@@ -49,6 +49,10 @@ impl From<Failed> for Stop {
     }
 }
 
+pub(crate) fn is_locked(error: &Error) -> bool {
+    error.kind == ErrorKind::NotEmpty && error.reason == feature::OBJECT_LOCKED
+}
+
 impl Context<'_> {
     /// Makes `call`, unless `item`'s last `operation` on `target` failed and its backoff still runs.
     ///
@@ -79,7 +83,7 @@ impl Context<'_> {
         }
         let result = call.await;
         let backoff = result.as_ref().err().map(|error| {
-            let until = self.retry_time(error.kind, failures);
+            let until = self.retry_time(error, failures);
             self.wake_at(until);
             Backoff {
                 operation,
@@ -97,14 +101,16 @@ impl Context<'_> {
         result.map_err(failed)
     }
 
-    fn retry_time(&self, kind: ErrorKind, earlier_failures: u32) -> Timestamp {
-        let (first, longest) = match kind {
+    fn retry_time(&self, error: &Error, earlier_failures: u32) -> Timestamp {
+        let (first, longest) = match error.kind {
+            // A lock lasts for days, and each try lists the bucket.
+            _ if is_locked(error) => (Duration::from_secs(5), Duration::from_secs(6 * 3600)),
             // The change may be made on the store, where no watch sees it.
             ErrorKind::NeedsChange => (Duration::from_secs(1), Duration::from_secs(300)),
             _ => (Duration::from_millis(250), Duration::from_secs(30)),
         };
         let backoff = self.jittered(first.saturating_mul(1 << earlier_failures.min(16)).min(longest));
-        match kind {
+        match error.kind {
             ErrorKind::RetryAfter(delay) => later(backoff, delay.min(Duration::from_secs(3600))),
             _ => backoff,
         }

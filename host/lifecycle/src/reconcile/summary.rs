@@ -53,7 +53,7 @@ fn summarize(cx: &Context<'_>, item: &Item, api: Api) -> Summary {
     let record = (item.key.kind() == api.access()).then(|| record_of(cx, item).ok()?).flatten();
     if let Some(record) = record.filter(|record| !record.item.is_deleting()) {
         summary.key = of_key(&record);
-        if summary.key.is_some() {
+        if summary.key.is_some() && summary.bucket.is_empty() {
             summary.bucket = bucket_list(&record.spec);
         }
     }
@@ -78,11 +78,13 @@ fn consumers(cx: &Context<'_>, bucket: &Bucket) -> Vec<KeyHolder> {
     let holder = |item: &Item| {
         let AccessRecord { spec } = item.object.parse().ok()?;
         let mut grants = spec.grants.iter().filter(|grant| grant.bucket == bucket.item.name);
-        let mode = grants.find(|grant| grant.backend.name == bucket.record.backend.name)?.mode;
+        let grant = grants.find(|grant| grant.backend.name == bucket.record.backend.name)?;
+        let (mode, prefix) = (grant.mode, grant.scope.prefix.clone());
         (!spec.accounts.is_empty()).then_some(KeyHolder {
             namespace: spec.access.namespace,
             name: spec.access.name,
             mode,
+            prefix,
         })
     };
     let mut holders: Vec<_> = cx.find(Topic::ConsumersOfBucket(&bucket.item.key)).iter().filter_map(holder).collect();
@@ -92,11 +94,13 @@ fn consumers(cx: &Context<'_>, bucket: &Bucket) -> Vec<KeyHolder> {
 }
 
 fn of_key(record: &Record) -> Option<KeySummary> {
-    let current = record.current()?;
+    let (current, scope) = (record.current()?, &record.spec.grants.first()?.scope);
     let whole = |time: Timestamp| Timestamp::from_second(time.as_second()).unwrap_or(time);
     let older = record.spec.accounts.iter().filter(|it| *it != current && !is_pending(it) && it.doubt_until.is_none());
     Some(KeySummary {
         mode: mode_list(&record.spec),
+        prefix: scope.prefix.clone(),
+        keeps_versions: scope.keeps_versions,
         issued_at: whole(current.issued_at),
         expires_at: current.expires_at.map(whole),
         older_alive: older.count(),

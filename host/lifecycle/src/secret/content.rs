@@ -8,6 +8,8 @@ use bucketwright_driver::keys::*;
 use jiff::Timestamp;
 use url::Url;
 
+use crate::options::scope::bucket_name_key;
+
 pub(crate) const CA_BUNDLE_KEY: &str = "ca.crt";
 /// SDKs send the requests for every AWS service to the first, and only those for S3 to the second.
 pub(crate) const ENDPOINT_KEYS: [&str; 2] = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"];
@@ -83,6 +85,17 @@ pub(crate) fn is_standard_key(api: Api, key: &str) -> bool {
     CREDENTIALS.iter().chain(details).any(|(_, name)| *name == key)
 }
 
+fn bucket_name(grant: &Grant) -> &str {
+    let named = [S3_BUCKET, AZURE_CONTAINER, GCS_BUCKET].into_iter().filter_map(|key| grant.details.get(key));
+    named.into_iter().find(|name| !name.is_empty()).unwrap_or(&grant.backend.name)
+}
+
+/// A key for each claim's bucket, if one Secret stands for several.
+pub(crate) fn names_of_buckets(record: &AccessRecordSpec) -> Strings {
+    let grants = record.grants.iter().filter(|_| record.grants.iter().any(|grant| grant.further));
+    grants.map(|grant| (bucket_name_key(&grant.claim.name), bucket_name(grant).to_owned())).collect()
+}
+
 impl Content<'_> {
     pub(crate) fn detail(&self, key: &str) -> &str {
         self.grant.details.get(key).map_or("", String::as_str)
@@ -94,8 +107,7 @@ impl Content<'_> {
 
     /// The name that applications use, which need not be the Bucket object's.
     pub(crate) fn bucket_name(&self) -> &str {
-        let named = [S3_BUCKET, AZURE_CONTAINER, GCS_BUCKET].into_iter().map(|key| self.detail(key));
-        named.into_iter().find(|name| !name.is_empty()).unwrap_or(&self.grant.backend.name)
+        bucket_name(self.grant)
     }
 
     pub(crate) fn azure_sas_url(&self) -> String {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bucketwright_api::{
     Strings,
     names::admin,
-    record::{AccessRecordSpec, Account, Home, Mode},
+    record::{AccessRecordSpec, Account, Home, Mode, Scope},
 };
 use bucketwright_driver::{
     self as driver, BucketInfo, Credentials, Deletion, Description, Error, Identity, Permission, Presence, Requester,
@@ -165,7 +165,13 @@ impl Store {
         record: &AccessRecordSpec,
         account: &Account,
     ) -> Result<Credentials, Error> {
-        self.serving.driver.grant(who, &self.account_request(record, account, authorization.modes())).await
+        self.serving
+            .driver
+            .grant(
+                who,
+                &self.request(record, account, authorization.modes().iter().copied().zip(authorization.scopes())),
+            )
+            .await
     }
 
     pub async fn revoke(&self, who: &Requester, account: &driver::Account) -> Result<(), Error> {
@@ -173,9 +179,24 @@ impl Store {
     }
 
     /// A recorded account as drivers know it.
-    pub fn account_request(&self, record: &AccessRecordSpec, account: &Account, modes: &[Mode]) -> driver::Account {
-        let permissions = record.grants.iter().zip(modes).map(|(grant, mode)| {
-            let configures = may_configure(record, grant, *mode) && self.description().has(feature::CONFIGURE_BUCKET);
+    pub fn account_request(&self, record: &AccessRecordSpec, account: &Account) -> driver::Account {
+        self.request(record, account, record.grants.iter().map(|grant| (grant.mode, &grant.scope)))
+    }
+
+    fn request<'a>(
+        &self,
+        record: &AccessRecordSpec,
+        account: &Account,
+        rights: impl Iterator<Item = (Mode, &'a Scope)>,
+    ) -> driver::Account {
+        let permissions = record.grants.iter().zip(rights).map(|(grant, (mode, scope))| {
+            let configures =
+                may_configure(record, grant, mode, scope) && self.description().has(feature::CONFIGURE_BUCKET);
+            let extras = [
+                configures.then(|| feature::CONFIGURE_BUCKET.to_owned()),
+                scope.keeps_versions.then(|| feature::KEEP_VERSIONS.to_owned()),
+                (!scope.prefix.is_empty()).then(|| format!("{}{}", feature::PREFIX_EXTRA_START, scope.prefix)),
+            ];
             Permission {
                 bucket: bucket_request(&grant.backend, Title::Marked),
                 mode: match mode {
@@ -183,7 +204,7 @@ impl Store {
                     Mode::ReadOnly => driver::Mode::ReadOnly,
                     Mode::WriteOnly => driver::Mode::WriteOnly,
                 },
-                extras: configures.then(|| feature::CONFIGURE_BUCKET.to_owned()).into_iter().collect(),
+                extras: extras.into_iter().flatten().collect(),
             }
         });
         let service_account =

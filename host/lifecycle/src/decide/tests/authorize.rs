@@ -1,7 +1,10 @@
 use bucketwright_api::{
     Key,
     names::option::ACCESS_MODE,
-    record::Mode::{self, ReadOnly, ReadWrite, WriteOnly},
+    record::{
+        Mode::{self, ReadOnly, ReadWrite, WriteOnly},
+        Scope,
+    },
 };
 
 use super::*;
@@ -22,11 +25,14 @@ fn unknown() -> Limit {
 }
 
 fn evidence(limits: &[Limit], granted: Option<Mode>) -> Evidence {
-    Evidence { buckets: vec![BucketEvidence { limits: limits.to_vec(), granted }], ..Evidence::default() }
+    Evidence {
+        buckets: vec![BucketEvidence { limits: limits.to_vec(), granted, ..BucketEvidence::default() }],
+        ..Evidence::default()
+    }
 }
 
 fn ask(mode: Option<Mode>) -> Request {
-    Request { modes: vec![Ok(mode)], fault: None }
+    Request { modes: vec![Ok(mode)], scope: Ok(Scope::default()), fault: None }
 }
 
 /// The new key's mode or the reason why there is none, the Warning, and whether the old keys end.
@@ -81,7 +87,7 @@ fn a_fault_stops_widening_and_neither_narrowing_nor_rotation() {
         assert_eq!(outcome(&of_class, &ask(asked)), expected);
         assert_eq!(outcome(&evidence(&[], granted), &Request { fault: Some(fault()), ..ask(asked) }), expected);
     }
-    let unreadable = Request { modes: vec![Err(fault())], fault: None };
+    let unreadable = Request { modes: vec![Err(fault())], ..ask(None) };
     let narrowed = evidence(&[most(ReadOnly)], Some(ReadWrite));
     assert_eq!(outcome(&narrowed, &unreadable), "ReadOnly but InvalidRequest, old keys end");
 }
@@ -98,7 +104,7 @@ fn no_request_gets_past_a_limit() {
         let allows = |mode| pair.iter().all(|limit| limit.allow(mode).is_ok());
         for granted in maybe() {
             for asked in maybe().map(Ok).chain([Err(Problem::invalid("unreadable"))]) {
-                let (evidence, request) = (evidence(&pair, granted), Request { modes: vec![asked], fault: None });
+                let (evidence, request) = (evidence(&pair, granted), Request { modes: vec![asked], ..ask(None) });
                 if let Ok(authorization) = authorize(&evidence, &request) {
                     assert!(allows(authorization.modes()[0]) && !pair.contains(&unknown()), "{evidence:?} {request:?}");
                 }

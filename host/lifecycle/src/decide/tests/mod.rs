@@ -7,6 +7,7 @@ mod budget;
 mod purge;
 mod restriction;
 mod rotation;
+mod scope;
 mod settings;
 mod tenancy;
 mod validity;

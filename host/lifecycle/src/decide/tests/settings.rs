@@ -1,13 +1,15 @@
-use bucketwright_api::{
-    names::option::{EXPIRE_AFTER, MAX_SIZE, VERSIONING},
-    record::Mode,
-};
+use bucketwright_api::{names::option::*, record::Mode};
 
 use super::*;
 use crate::{
     decide::{limit::Limit, settings::*},
-    options::additional_config::Choices,
+    options::{additional_config::Choices, settings::Chosen},
 };
+
+fn choosing(settings: &[(&str, &str)]) -> Choices {
+    let settings = settings.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
+    Choices { chosen: Chosen { settings, ..Chosen::default() }, ..Choices::default() }
+}
 
 #[test]
 fn a_class_changes_no_setting_of_a_bucket_that_was_there_before() {
@@ -42,11 +44,17 @@ fn a_claim_destroys_nothing_in_a_read_only_bucket() {
         (written("expire-days", "7"), annotated(EXPIRE_AFTER, "6d"), None, true),
         (written("versioning", "true"), none.clone(), Some((VERSIONING, "false")), false),
         (written("versioning", "true"), none.clone(), None, false),
+        (none.clone(), none.clone(), Some((LIFECYCLE, "uploads=1d")), true),
+        (none.clone(), none.clone(), Some((LIFECYCLE, "prefix=a/ expire=9d")), false),
+        (written("lifecycle", r#"[{"expireDays":7}]"#), none.clone(), Some((LIFECYCLE, "prefix=a/ expire=7d")), true),
+        (written("lifecycle", r#"[{"expireDays":7}]"#), none.clone(), Some((LIFECYCLE, "old-versions=7d")), false),
         (json!({"backend": {"origin": "Adopted"}}), none.clone(), Some((MAX_SIZE, "1")), false),
     ] {
         let settings = choice.map(|(key, value)| (key.to_owned(), value.to_owned())).into_iter().collect();
-        let (bucket, choices) =
-            (bucket(Api::Obc, "Delete", &record, &patch), Choices { settings, ..Choices::default() });
+        let (bucket, choices) = (
+            bucket(Api::Obc, "Delete", &record, &patch),
+            Choices { chosen: Chosen { settings, ..Chosen::default() }, ..Choices::default() },
+        );
         let allows = |mode| choose_settings(&bucket, &choices, &Limit::AtMost(mode, "it")).is_ok();
         assert_eq!((allows(Mode::ReadOnly), allows(Mode::ReadWrite)), (is_allowed, true), "{record} {choice:?}");
     }
@@ -57,7 +65,7 @@ fn a_write_that_failed_opens_no_way_round_a_limit() {
     let record = json!({"settings": {"max-bytes": "500"}, "options": {MAX_SIZE: "100"}});
     let mut bucket = bucket(Api::Obc, "Delete", &record, &json!({}));
     bucket.record.settings.insert("expire-days".to_owned(), None);
-    let choices = Choices { settings: [(EXPIRE_AFTER.to_owned(), "1d".to_owned())].into(), ..Choices::default() };
+    let choices = choosing(&[(EXPIRE_AFTER, "1d")]);
     assert!(choose_settings(&bucket, &choices, &Limit::AtMost(Mode::ReadOnly, "it")).is_err());
     assert_eq!(json!(lowered_quotas(&bucket)), json!({"max-bytes": "100"}));
 }
@@ -112,4 +120,57 @@ fn a_policy_goes_when_it_is_no_longer_allowed_whatever_the_claim_says() {
         let withdrawn = withdrawn_settings(&bucket(Api::Obc, "Delete", &record, &json!({})), || limit);
         assert_eq!(withdrawn.contains_key("bucket-policy"), goes, "{record}");
     }
+}
+
+#[test]
+fn a_lock_is_there_from_the_start_and_only_grows() {
+    let ceiling = "bucketwright.io/object-lock-ceiling";
+    for (had, of_class, choice, expected) in [
+        (Some("governance:7"), Some("governance:30d"), None, Ok(Some("governance:30"))),
+        (Some("governance:7"), Some("governance:1d"), None, Ok(Some("governance:7"))),
+        (Some("compliance:7"), Some("governance:30d"), None, Ok(Some("compliance:7"))),
+        (Some("governance:7"), None, None, Ok(Some("governance:7"))),
+        (Some("governance:7"), None, Some((OBJECT_LOCK, "compliance:7d")), Ok(Some("compliance:7"))),
+        (Some("governance:7"), None, Some((OBJECT_LOCK, "compliance:6d")), Err("can't shorten")),
+        (Some("governance:7"), None, Some((VERSIONING, "false")), Err("always versioned")),
+        (None, Some("governance:7d"), None, Ok(None)),
+        (None, None, Some((OBJECT_LOCK, "governance:7d")), Err("made without")),
+    ] {
+        let record = json!({"objectLock": had, "options": {OBJECT_LOCK: of_class, ceiling: "compliance:90d"}});
+        let bucket = bucket(Api::Obc, "Delete", &record, &json!({}));
+        match (choose_settings(&bucket, &choosing(choice.as_slice()), &Limit::Unlimited), expected) {
+            (Err(problem), Err(words)) => assert!(problem.message.contains(words), "{problem}"),
+            (wanted, expected) => {
+                let wanted = wanted.unwrap();
+                assert_eq!(Ok(wanted.get("object-lock").map(String::as_str)), expected, "{record}");
+                assert_eq!(wanted.contains_key("versioning"), had.is_some());
+            }
+        }
+        assert_eq!(check_class_lock(&bucket).is_err(), had.is_none() && of_class.is_some());
+    }
+}
+
+#[test]
+fn a_claim_publishes_only_what_is_its_own_to_publish() {
+    let allowed = json!({"options": {"bucketwright.io/public-read-ceiling": "true"}});
+    let adopted = merged(allowed.clone(), &json!({"backend": {"origin": "Adopted"}}));
+    for (record, policy, mode, is_allowed) in [
+        (&allowed, "Retain", Mode::ReadOnly, true),
+        (&allowed, "Delete", Mode::WriteOnly, false),
+        (&adopted, "Retain", Mode::ReadWrite, false),
+        (&merged(adopted.clone(), &json!({"options": {KEY_PREFIX: "a/"}})), "Delete", Mode::ReadWrite, false),
+    ] {
+        let bucket = bucket(Api::Obc, policy, record, &json!({}));
+        let wanted = choose_settings(&bucket, &choosing(&[(PUBLIC_READ, "true")]), &Limit::AtMost(mode, "it"));
+        assert_eq!(wanted.is_ok(), is_allowed, "{record} {mode:?}");
+    }
+}
+
+#[test]
+fn the_class_gets_its_way_whatever_the_claim_says() {
+    let options = json!({ENCRYPTION: "store", OBJECT_LOCK: "governance:9d", TAGS: "a=1"});
+    let record = json!({"objectLock": "governance:7", "settings": {"public-read": "true"}, "options": options});
+    let bucket = bucket(Api::Obc, "Delete", &record, &json!({}));
+    assert_eq!(json!(withdrawn_settings(&bucket, || Limit::Unlimited)), json!({"public-read": ""}));
+    assert_eq!(json!(imposed_settings(&bucket)), json!({"encryption": "store", "object-lock": "governance:9"}));
 }

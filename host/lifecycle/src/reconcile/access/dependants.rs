@@ -77,7 +77,7 @@ impl Dependants {
         } else {
             &[Kind::Secret]
         };
-        let places = spec.grants.iter().enumerate().flat_map(|(index, grant)| {
+        let places = spec.grants.iter().enumerate().filter(|(_, grant)| !grant.further).flat_map(|(index, grant)| {
             kinds.iter().map(move |kind| (Key::new(*kind, &spec.access.namespace, &grant.secret), index))
         });
         Self { places: places.collect(), live: None }

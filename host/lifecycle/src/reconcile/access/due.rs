@@ -19,7 +19,7 @@ use crate::{
     reconcile::{
         access::{
             enforce::has_outlived_schedule,
-            evidence::{gather, validity_of},
+            evidence::{gather, lapsed_claims, validity_of},
             keys::is_rotation_asked,
             record::record_of,
             restore::awaits_restore,
@@ -91,6 +91,7 @@ pub(crate) fn must_end(cx: &Context<'_>, access: &Item, record: &Record) -> bool
     };
     record.item.is_deleting()
         || has_lost_claim
+        || !lapsed_claims(cx, access, record).is_empty()
         || record.is_revocation_asked_by(access)
         || (access.is_deleting() && !is_paused && !is_held())
         || exceeds_limits()

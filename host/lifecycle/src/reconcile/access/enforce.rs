@@ -21,8 +21,8 @@ use crate::{
     reason::Reason,
     reconcile::{
         access::{
-            evidence::{gather, sources, validity_of},
-            record::{grant_unknown_until, record_of},
+            evidence::{gather, lapsed_claims, sources, validity_of},
+            record::{grant_unknown_until, record_of, save},
             restore::follow_store,
             revoke::{save_and_revoke_due, withdraw},
         },
@@ -90,7 +90,8 @@ pub(crate) async fn enforce(cx: &Context<'_>, access: &Item, record: &mut Record
     let Ok(serving) = &store else {
         cx.remember(access, |memory| memory.overdue_since = None);
         let is_due = |account: &Account| account.revoke_at.is_some_and(|time| cx.is_due(time));
-        let must_end = must_end || record.is_revocation_asked_by(access);
+        let must_end =
+            must_end || record.is_revocation_asked_by(access) || !lapsed_claims(cx, access, record).is_empty();
         let revoked =
             if must_end || record.spec.accounts.iter().any(is_due) { store.clone().map(drop) } else { Ok(()) };
         return Ok(Enforced { store, revoked, authorized });
@@ -115,8 +116,29 @@ pub(crate) async fn enforce(cx: &Context<'_>, access: &Item, record: &mut Record
         }
         record.revocation_request = revocation_request(&live);
     }
+    if !lapsed_claims(cx, access, record).is_empty() {
+        return drop_lapsed_claims(cx, serving, access, record).await.and(Err(Stop::Again));
+    }
     let revoked = save_and_revoke_due(cx, serving, record).await?;
     Ok(Enforced { store, revoked, authorized })
+}
+
+/// A grant goes only after its keys have, since a revoke must name every bucket that they reach.
+async fn drop_lapsed_claims(cx: &Context<'_>, store: &Store, access: &Item, record: &mut Record) -> Step<()> {
+    for key in sources(cx, record) {
+        cx.get_live(&key).await?;
+    }
+    cx.confirm_installed(Kind::Claim(record.spec.api)).await?;
+    let lapsed = lapsed_claims(cx, &cx.get_again(access).ok_or(Stop::Again)?, record);
+    if !lapsed.is_empty() {
+        end_every_key(cx, store, access, record, cause::FURTHER_CLAIMS);
+    }
+    save_and_revoke_due(cx, store, record).await??;
+    if !lapsed.is_empty() && record.spec.accounts.iter().any(|account| account.inherited_from.is_none()) {
+        return Err(Stop::Wait);
+    }
+    record.spec.grants.retain(|grant| !grant.further || !lapsed.contains(&grant.claim.name));
+    save(cx, record).await
 }
 
 /// Changes only the working copy.
@@ -144,7 +166,7 @@ async fn delete_with_claim(cx: &Context<'_>, access: &Item, record: &mut Record)
 /// Only what the API server confirms ends a key. The cache may lag, or be from before a restore of etcd.
 async fn confirmed_validity(cx: &Context<'_>, record: &Record) -> Step<Validity> {
     let api = record.spec.api;
-    for grant in &record.spec.grants {
+    for grant in record.spec.grants.iter().filter(|grant| !grant.further) {
         if validity_of(cx, record, grant)? == Validity::Valid {
             continue;
         }

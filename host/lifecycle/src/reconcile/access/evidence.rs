@@ -4,20 +4,24 @@ use std::collections::BTreeSet;
 
 use bucketwright_api::{
     Api, Key, Kind, Strings,
-    record::{AccessRecordSpec, Grant},
+    names::option::{CEILING_SUFFIX, CORS, EXPIRE_AFTER, LIFECYCLE},
+    record::{AccessRecordSpec, Grant, Mode, Scope},
 };
+use bucketwright_driver::feature;
 
 use crate::{
     decide::{
-        authorize::{BucketEvidence, Evidence, Request},
+        authorize::{BucketEvidence, Evidence, Request, may_configure},
         limit::Limit,
         protection::refuse_if_held,
+        scope::{AdminsRules, ScopeFacts, scope_limit},
         tenancy::{left_outside, options_and_strays},
         validity::{GrantFacts, Validity, not_shared, validity},
     },
     item::Item,
-    model::record::Record,
-    naming, options,
+    model::{bucket::Bucket, record::Record},
+    naming,
+    options::{self, scope::further_claims},
     problem::Problem,
     reason::Reason,
     reconcile::{
@@ -55,23 +59,34 @@ pub(crate) fn gather(
         },
     };
     let class_options = cx.get(&key).as_ref().and_then(options_and_strays).unwrap_or_else(|| spec.options.clone());
-    let of_bucket = |grant: &Grant| BucketEvidence {
-        limits: [
-            &class_limits[..],
-            &[limit_of_grant(cx, spec.api, grant, store, is_inherited || !is_recorded), consent(cx, spec, grant)],
-            &[namespace_limit(cx, (&key, &class_options), spec, grant, is_recorded)],
-        ]
-        .concat(),
-        granted: is_recorded.then_some(grant.mode),
+    let namespace = &spec.access.namespace;
+    let of_bucket = |grant: &Grant| {
+        let mut limits = class_limits.clone();
+        limits.push(limit_of_grant(cx, spec.api, grant, store, is_inherited || !is_recorded));
+        limits.extend(consent(cx, spec, grant));
+        limits.push(namespace_limit(cx, (&key, &class_options), spec, grant, is_recorded));
+        limits.push(scope_limit(&key, &class_options, namespace, "the class"));
+        let mut scope = ScopeFacts { granted: grant.scope.clone(), ..ScopeFacts::default() };
+        if let Ok(Some(bucket)) = bucket_of(cx, spec.api, grant) {
+            let options = present_options(cx, &bucket);
+            // A StorageClass's scope goes with the bucket, or a consumer of another class would get round it.
+            limits.push(scope_limit(&bucket.class_key(), &options, &grant.claim.namespace, "the bucket's class"));
+            scope.is_unversioned = !bucket.has_setting(feature::VERSIONING);
+            let could_configure = may_configure(spec, grant, Mode::ReadWrite, &Scope::default())
+                && store.is_some_and(|store| store.description().has(feature::CONFIGURE_BUCKET));
+            scope.admins_rules = if could_configure { admins_rules(&bucket, &options) } else { AdminsRules::None };
+        }
+        BucketEvidence { limits, granted: is_recorded.then_some(grant.mode), scope }
     };
     let evidence = Evidence {
         buckets: spec.grants.iter().map(of_bucket).collect(),
+        record_fault: require_present_crd(cx).err(),
         class_fault,
         // Another cluster's accounts are never revoked here, so waiting for them would never end.
         accounts: spec.accounts.iter().filter(|account| account.inherited_from.is_none()).count(),
         is_inherited,
         driver: spec.home.driver.clone(),
-        unsupported: store.map(|store| store.capabilities().unsupported_modes()).unwrap_or_default(),
+        ..store.map(|store| Evidence::of_driver(store.capabilities())).unwrap_or_default()
     };
     (evidence, Request::read(access, spec.api, spec.grants.iter().map(|grant| grant.secret.as_str())))
 }
@@ -91,6 +106,16 @@ pub(crate) fn validity_of(cx: &Context<'_>, record: &Record, grant: &Grant) -> R
         claim: claim.as_ref(),
         is_claim_closing,
     }))
+}
+
+/// The further claims that have been deleted, or that the access no longer lists.
+pub(crate) fn lapsed_claims(cx: &Context<'_>, access: &Item, record: &Record) -> Vec<String> {
+    let [first, others @ ..] = &record.spec.grants[..] else { return Vec::new() };
+    let has_lapsed = |grant: &&Grant| {
+        further_claims(access, &first.claim.name).is_ok_and(|listed| !listed.contains(&grant.claim.name.as_str()))
+            || validity_of(cx, record, grant).is_ok_and(|validity| validity != Validity::Valid)
+    };
+    others.iter().filter(|grant| grant.further).filter(has_lapsed).map(|grant| grant.claim.name.clone()).collect()
 }
 
 /// The objects that [`gather`] reads.
@@ -132,15 +157,37 @@ fn namespace_limit(
     }
 }
 
-fn consent(cx: &Context<'_>, spec: &AccessRecordSpec, grant: &Grant) -> Limit {
+fn consent(cx: &Context<'_>, spec: &AccessRecordSpec, grant: &Grant) -> Vec<Limit> {
     let (key, namespace) = (grant.claim.key(Kind::Claim(spec.api)), &spec.access.namespace);
     if key.namespace() == namespace {
-        return Limit::Unlimited;
+        return Vec::new();
     }
     match cx.get(&key).and_then(|claim| options::consent(&claim, namespace)) {
-        Some(most) => Limit::AtMost(most, "the claim's owner"),
-        None => Limit::Unknown(not_shared(&key, namespace)),
+        Some(consent) => Limit::of_consent(consent).into(),
+        None => vec![Limit::Unknown(not_shared(&key, namespace))],
     }
+}
+
+fn admins_rules(bucket: &Bucket, options: &Strings) -> AdminsRules {
+    let has = |key: &str| options.contains_key(key) || bucket.item.annotation(key).is_some();
+    if [CORS, LIFECYCLE].into_iter().any(has) || bucket.record.object_lock.is_some() {
+        AdminsRules::BindAllKeys
+    } else if has(EXPIRE_AFTER) || has(&format!("{EXPIRE_AFTER}{CEILING_SUFFIX}")) {
+        // An upgrade must change no key.
+        AdminsRules::BindNewKeys
+    } else {
+        AdminsRules::None
+    }
+}
+
+/// The first AccessRecord CRD drops the fields that it doesn't know, and a key would then look wider than it is.
+pub(crate) fn require_present_crd(cx: &Context<'_>) -> Result<(), Problem> {
+    if !cx.shared.cache.prunes_records() {
+        return Ok(());
+    }
+    let message = "The AccessRecord CRD is too old to record such a key. An admin must run: bucketwright crds | kubectl \
+                   apply --server-side --force-conflicts -f -";
+    Err(Problem::unsupported(message).by_admin())
 }
 
 fn bucket_is_gone(bucket: &Key) -> Problem {

@@ -2,8 +2,10 @@
 
 use bucketwright_api::{
     Api, Key, Kind,
+    names::option::FURTHER_CLAIMS,
     record::{AccessRecordSpec, Account, Grant, Stage},
 };
+use bucketwright_driver::feature;
 
 use crate::{
     adapter,
@@ -11,23 +13,24 @@ use crate::{
         admission::{admit_access, driver_mismatch},
         authorize::{Authorization, BucketEvidence, Evidence, Request, authorize},
         protection::refuse_if_paused,
+        scope::scope_limit,
         validity::not_shared,
     },
     item::Item,
     model::{
         bucket::Bucket,
         class::Class,
-        record::{Record, grant_on, set_modes},
+        record::{Record, grant_on, set_rights},
         request::Target,
     },
-    options,
+    options::{self, scope::further_claims},
     problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
         access::{
             dependants::{Dependants, read_dependants},
             enforce::Enforced,
-            evidence::gather,
+            evidence::{gather, require_present_crd},
             keys::{read_details, rotation_request, sync_keys},
             record::{add_account, blank_record, create_record, mark_access},
             takeover::unrecorded_account,
@@ -101,13 +104,14 @@ pub(crate) fn is_superseded(cx: &Context<'_>, item: &Item, api: Api, record: &Re
 pub(crate) fn check_without_bucket(cx: &Context<'_>, item: &Item, api: Api, class: &Class, store: &Store) -> Step<()> {
     let (access, (_, parameters)) = (access_with_class(cx, item, api)?, cx.driver_for_class(api, class)?);
     admit_access(item, api, &access, class, store.capabilities(), parameters)?;
-    let limit =
-        class_limit(cx, &Key::global(api.access_class(), &access.class), class, Some(store), false, "the class");
+    let key = Key::global(api.access_class(), &access.class);
+    let limits = vec![
+        class_limit(cx, &key, class, Some(store), false, "the class"),
+        scope_limit(&key, &class.options, &item.namespace, "the class"),
+    ];
     let evidence = Evidence {
-        buckets: vec![BucketEvidence { limits: vec![limit], granted: None }],
-        driver: store.name().to_owned(),
-        unsupported: store.capabilities().unsupported_modes(),
-        ..Evidence::default()
+        buckets: vec![BucketEvidence { limits, ..BucketEvidence::default() }],
+        ..Evidence::of_driver(store.capabilities())
     };
     authorize(&evidence, &Request::read(item, api, [item.name.as_str()].into_iter()))?;
     Ok(())
@@ -123,12 +127,14 @@ fn draw_up(cx: &Context<'_>, item: &Item, api: Api) -> Step<(Store, AccessRecord
     let store = driver.open()?;
     store.accepts_new_records()?;
     let terms = admit_access(item, api, &access, &class, store.capabilities(), parameters)?;
-    let grants = access.targets.iter().map(|target| grant_for(cx, item, api, target, &store)).collect::<Step<_>>()?;
+    let grant = |target: &Target| grant_for(cx, item, api, claim_key(cx, item, api, target), &target.secret, &store);
+    let mut grants: Vec<_> = access.targets.iter().map(grant).collect::<Step<_>>()?;
+    grants.extend(further_grants(cx, item, api, &store, &grants)?);
     let mut spec = blank_record(cx, item, api, &store, terms, grants, class.options);
     spec.rotation_request = rotation_request(item).unwrap_or_default();
     let (evidence, request) = gather(cx, item, &spec, Some(&store), false);
     let authorization = authorize(&evidence, &request)?;
-    set_modes(&mut spec, authorization.modes());
+    set_rights(&mut spec, 0, authorization.modes(), authorization.scopes());
     Ok((store, spec, authorization))
 }
 
@@ -139,8 +145,27 @@ fn claim_key(cx: &Context<'_>, item: &Item, api: Api, target: &Target) -> Key {
     Key::new(Kind::Claim(api), namespace, name)
 }
 
-fn grant_for(cx: &Context<'_>, item: &Item, api: Api, target: &Target, store: &Store) -> Step<Grant> {
-    let key = claim_key(cx, item, api, target);
+/// A grant for each of the access's further claims that `grants` lack.
+pub(crate) fn further_grants(
+    cx: &Context<'_>,
+    item: &Item,
+    api: Api,
+    store: &Store,
+    grants: &[Grant],
+) -> Step<Vec<Grant>> {
+    let Some(first) = grants.first().filter(|_| api != Api::CosiV1alpha2) else { return Ok(Vec::new()) };
+    let mut names = further_claims(item, &first.claim.name)?;
+    names.retain(|name| !grants.iter().any(|grant| grant.further && grant.claim.name == *name));
+    let grant = |name: &str| {
+        store.capabilities().require_feature(feature::MULTI_BUCKET, FURTHER_CLAIMS)?;
+        require_present_crd(cx)?;
+        let key = Key::new(Kind::Claim(api), &item.namespace, name);
+        Ok(Grant { further: true, ..grant_for(cx, item, api, key, "", store)? })
+    };
+    names.into_iter().map(grant).collect()
+}
+
+fn grant_for(cx: &Context<'_>, item: &Item, api: Api, key: Key, secret: &str, store: &Store) -> Step<Grant> {
     let claim = cx.get(&key);
     // A consumer learns nothing of a claim that is not shared with it, not even that it exists.
     if key.namespace() != item.namespace
@@ -170,5 +195,5 @@ fn grant_for(cx: &Context<'_>, item: &Item, api: Api, target: &Target, store: &S
         return Err(not_ready());
     }
     cx.store_at(&bucket.record.home)?;
-    Ok(grant_on(&bucket, target.secret.clone()))
+    Ok(grant_on(&bucket, secret.to_owned()))
 }

@@ -15,12 +15,13 @@ use crate::{
             Cause, GrantState, Keys, Next, has_key_to_end, has_stray_account, keep_to_schedule, make_way, next_step,
             promote, renewal_time,
         },
+        scope::exceeds,
     },
     item::Item,
     memory::{GrantProgress, Operation},
     model::{
         bucket::bucket_request,
-        record::{Record, modes_of, schedule_of, set_modes},
+        record::{Record, modes_of, schedule_of, set_rights},
     },
     naming,
     options::{self, policies::Schedule},
@@ -54,7 +55,7 @@ pub(crate) async fn sync_keys(
     enforced: Enforced,
 ) -> Step<()> {
     let Enforced { store, revoked, authorized } = enforced;
-    let is_wider = authorized.as_ref().is_ok_and(|authorization| authorization.modes() != modes_of(&record.spec));
+    let is_wider = authorized.as_ref().is_ok_and(Authorization::is_change);
     let store = match store {
         // A driver that is down says so itself. An access that needs nothing of it stays as it is.
         Err(Stop::Problem(_)) if revoked.is_ok() && is_at_rest(cx, access, record) => return Ok(()),
@@ -167,6 +168,9 @@ impl Rotator<'_, '_> {
         let spec = &mut self.record.spec;
         // The record's modes are the most that any of its keys can do, so they narrow only once those have ended.
         let is_narrower = spec.grants.iter().zip(authorization.modes()).any(|(grant, mode)| !mode.includes(grant.mode));
+        let mut scopes = spec.grants.iter().zip(authorization.scopes());
+        let is_narrower = is_narrower
+            || (spec.generation > 0 && scopes.any(|(grant, scope)| exceeds(grant.mode, &grant.scope, scope)));
         if is_narrower && has_key_to_end(&spec.accounts, now) {
             return Err(Stop::Again);
         }
@@ -174,7 +178,7 @@ impl Rotator<'_, '_> {
         if let Some(request) = rotation_request(self.access).filter(|_| cause == Cause::Rotation) {
             spec.rotation_request = request;
         }
-        set_modes(spec, authorization.modes());
+        set_rights(spec, 0, authorization.modes(), authorization.scopes());
         add_account(self.cx, spec, Stage::Issuing);
         spec.accounts.last_mut().into_iter().for_each(|account| account.issued_for.clone_from(&issued_for));
         self.revoked = save_and_revoke_due(self.cx, self.store, self.record).await?;
@@ -192,7 +196,7 @@ impl Rotator<'_, '_> {
             Cause::NoKey => cx.remember(self.access, |memory| memory.keys_ended_for).unwrap_or(cause::NO_KEY),
             Cause::SecretLost => cause::SECRET_LOST,
             Cause::Rotation if is_rotation_asked(self.access, record) => cause::ROTATE,
-            Cause::Rotation if authorization.modes() != modes_of(&record.spec) => cause::MODE_CHANGED,
+            Cause::Rotation if authorization.is_change() => cause::MODE_CHANGED,
             Cause::Rotation if is_expiring() => cause::EXPIRY,
             Cause::Rotation => cause::SCHEDULE,
         };
@@ -218,8 +222,10 @@ impl Rotator<'_, '_> {
         // Asked again, with no wait between the answer and the call.
         let (mut evidence, request) = gather(cx, self.access, &self.record.spec, Some(store), true);
         evidence.accounts = evidence.accounts.saturating_sub(1);
-        let authorization =
-            authorize(&evidence, &request)?.narrowed_to(modes_of(&self.record.spec)).ok_or(Stop::Again)?;
+        let authorization = authorize(&evidence, &request)?
+            .narrowed_to(modes_of(&self.record.spec))
+            .and_then(|it| it.within_scopes_of(&self.record.spec.grants))
+            .ok_or(Stop::Again)?;
 
         let (record, spec) = (&*self.record, &self.record.spec);
         let who = cx.requester(spec.api.access(), &spec.access);

@@ -5,6 +5,7 @@ pub(crate) mod due;
 pub(crate) mod enforce;
 pub(crate) mod evidence;
 pub(crate) mod first_grant;
+pub(crate) mod further;
 pub(crate) mod keys;
 pub(crate) mod publish;
 pub(crate) mod record;

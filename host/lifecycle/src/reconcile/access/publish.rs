@@ -21,7 +21,7 @@ use crate::{
         context::Context,
     },
     secret::{
-        content::{CA_BUNDLE_KEY, Content, ENDPOINT_KEYS, is_standard_key},
+        content::{CA_BUNDLE_KEY, Content, ENDPOINT_KEYS, is_standard_key, names_of_buckets},
         fallback::{Shaped, Shapes},
         shape::Shape,
     },
@@ -45,7 +45,7 @@ pub(crate) fn are_dependants_settled(
 ) -> bool {
     let Some(account) = record.current() else { return false };
     dependants.places.iter().all(|(key, grant)| {
-        let content = content_digest(store, &record.spec.grants[*grant], key.kind(), shape);
+        let content = content_digest(store, &record.spec, &record.spec.grants[*grant], key.kind(), shape);
         cx.get(key).is_some_and(|found| {
             is_in_place(&found, &record.spec)
                 && has_content(&found, key.kind(), account, &content)
@@ -103,7 +103,7 @@ pub(crate) async fn write_dependants(
         } else {
             adapter::of(spec.api).config_map_keys(&content)
         };
-        let digest = content_digest(store, grant, kind, &shape);
+        let digest = content_digest(store, spec, grant, kind, &shape);
         let keeps_data = existing.as_ref().is_some_and(|existing| has_content(&existing.item, kind, account, &digest));
         let is_settled =
             |found: &Existing| is_in_place(&found.item, spec) && !lacks_list_of_keys(&found.item, store, &shape);
@@ -145,13 +145,17 @@ fn secret_data(content: &Content<'_>, shape: &Shape, mut from_templates: Strings
         own.insert(for_s3.to_owned(), url);
     }
     from_templates.extend(content.ca_bundle.map(|pem| (CA_BUNDLE_KEY.to_owned(), pem.to_owned())));
+    from_templates.extend(names_of_buckets(content.record));
     from_templates.extend(own);
     from_templates
 }
 
 /// Covers all that a dependant is made from, except the key.
-fn content_digest(store: &Store, grant: &Grant, kind: Kind, shape: &Shape) -> String {
-    if kind == Kind::Secret {
+fn content_digest(store: &Store, spec: &AccessRecordSpec, grant: &Grant, kind: Kind, shape: &Shape) -> String {
+    let further = names_of_buckets(spec);
+    if kind == Kind::Secret && !further.is_empty() {
+        naming::digest(&(&grant.details, store.ca_bundle(), shape, further))
+    } else if kind == Kind::Secret {
         naming::digest(&(&grant.details, store.ca_bundle(), shape))
     } else if shape.common.is_empty() {
         naming::digest(&grant.details)

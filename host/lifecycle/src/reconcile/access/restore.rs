@@ -40,7 +40,12 @@ pub(crate) fn follow_store(cx: &Context<'_>, store: &Store, record: &mut Record)
 /// backup. Pods may hold it all the same, so the accounts of its restored record are moved here and kept alive.
 pub(crate) async fn absorb_restored(cx: &Context<'_>, store: &Store, record: &mut Record) -> Step<()> {
     let rights = |spec: &AccessRecordSpec| -> Vec<_> {
-        spec.grants.iter().map(|grant| (grant.backend.name.clone(), grant.mode)).collect()
+        spec.grants
+            .iter()
+            .map(|grant| {
+                (grant.backend.name.clone(), grant.mode, grant.scope.prefix.clone(), grant.scope.keeps_versions)
+            })
+            .collect()
     };
     for item in cx.find(Topic::RecordsOfAccess(&record.access_key())) {
         if item.uid == record.item.uid || item.is_deleting() {
@@ -87,6 +92,10 @@ pub(crate) fn awaits_restore(cx: &Context<'_>, record: &Record) -> bool {
         keys.iter().any(|key| cx.get(key).is_some_and(|item| item.is_deleting()))
             || bucket_of(cx, api, grant).is_ok_and(|bucket| bucket.is_some_and(|bucket| bucket.is_released()))
     });
+    // Its successor may get no record of its own that could take these keys in.
+    if cx.get(&record.access_key()).is_some_and(|successor| record.is_revocation_asked_by(&successor)) {
+        return false;
+    }
     let restored_at = record.item.creation_timestamp.filter(|_| record.was_restored());
     !is_in_the_way && restored_at.is_some_and(|time| !cx.is_due(later(time, RESTORE_GRACE)))
 }

@@ -11,10 +11,7 @@ use crate::{
     audit::{Action, Entry, cause},
     decide::{rotation::retire_all, validity::Validity},
     memory::Operation,
-    model::{
-        bucket::Bucket,
-        record::{Record, modes_of},
-    },
+    model::{bucket::Bucket, record::Record},
     options,
     problem::{Problem, Step, Stop},
     reason::Reason,
@@ -65,7 +62,7 @@ async fn revoke_due(cx: &Context<'_>, store: &Store, record: &mut Record) -> Ste
             true => format!("the end of {} (UID {})", record.access_key(), who.uid),
             false => cause.to_owned(),
         };
-        let request = store.account_request(&record.spec, &account, &modes_of(&record.spec));
+        let request = store.account_request(&record.spec, &account);
         let revoke = async {
             tracing::info!(account = account.id_or_name(), asked_by, "revoking access");
             store.revoke(&who, &request).await

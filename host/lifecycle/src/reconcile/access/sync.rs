@@ -2,7 +2,7 @@
 
 use bucketwright_api::{
     Api,
-    names::{self, admin, stored},
+    names::{self, admin, option, stored},
 };
 
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
             due::note_due_work,
             enforce::{enforce, lock_record, revoked},
             first_grant::{grant_first, is_superseded},
+            further::add_further_claims,
             keys::sync_keys,
             record::{has_published_pending, mark_access, record_of, save_first_as_published},
             restore::awaits_restore,
@@ -77,7 +78,7 @@ pub(crate) async fn sync_access(cx: &Context<'_>, item: &mut Item, api: Api, may
 async fn sync_recorded(cx: &Context<'_>, item: &mut Item, api: Api, record: &mut Record) -> Step<()> {
     let edit = check_granted_access(item, record);
     cx.note_edit(&edit);
-    let _lock = lock_record(cx, record).await?;
+    let lock = lock_record(cx, record).await?;
     let enforced = enforce(cx, item, record).await?;
     if let Err(paused) = refuse_if_paused(item) {
         return enforced.revoked.and(Err(paused.into()));
@@ -87,6 +88,10 @@ async fn sync_recorded(cx: &Context<'_>, item: &mut Item, api: Api, record: &mut
     }
     mark_access(cx, item, api, &record.spec.home.driver).await?;
     sync_keys(cx, item, record, &mut Dependants::of(&record.spec), enforced).await?;
+    drop(lock);
+    if item.annotation(option::FURTHER_CLAIMS).is_some() {
+        add_further_claims(cx, item, api).await?;
+    }
     Ok(edit?)
 }
 

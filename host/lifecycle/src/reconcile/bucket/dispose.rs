@@ -30,6 +30,7 @@ use crate::{
             unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
             upstream_account::revoke_upstream_account,
         },
+        call::is_locked,
         context::Context,
         report::{FAILED_DELETE, finalize, has_warning},
     },
@@ -132,6 +133,13 @@ async fn delete_from_store(cx: &Context<'_>, bucket: &Bucket, purge: &Purge, has
             return Err(Problem::waiting(Reason::Purging, "The bucket is being emptied").into());
         }
         Err(failed) if failed.error.kind == ErrorKind::Conflict => leave_unless_ours(cx, &store, bucket, title).await?,
+        Err(failed) if is_locked(&failed.error) => {
+            let message = format!(
+                "The bucket can't be purged yet: {}. The deletion goes on by itself afterwards",
+                failed.error.message.trim_end_matches('.')
+            );
+            return Err(Problem::new(Reason::BucketLocked, message).into());
+        }
         Err(failed) if failed.error.kind == ErrorKind::NotEmpty && !may_empty => {
             let message = format!(
                 "The bucket is not empty, and its class sets {} to false. Empty it, and the deletion goes on",

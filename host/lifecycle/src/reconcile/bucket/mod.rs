@@ -13,3 +13,4 @@ pub(crate) mod sync;
 pub(crate) mod unclaimed;
 pub(crate) mod unknown_outcome;
 pub(crate) mod upstream_account;
+pub(crate) mod usage;

@@ -50,8 +50,10 @@ impl Live {
         for deleted in claim.iter().chain((claim.is_none() || bucket.item.is_deleting()).then_some(&bucket.item)) {
             is_being_uninstalled |= cx.is_being_uninstalled(deleted.key.kind()).await?;
         }
-        let has_window =
-            !bucket.item.is_deleting() && (bucket.is_released() || bucket.option(option::UNDO_WINDOW).is_some());
+        let has_window = !bucket.item.is_deleting()
+            && (bucket.is_released()
+                || bucket.option(option::UNDO_WINDOW).is_some()
+                || bucket.record.object_lock.is_some());
         let time = if has_window { Some(cx.read_time().await?) } else { None };
         cx.confirm_current(&bucket.item).await?;
         if present_options(cx, bucket) != bucket.record.options {

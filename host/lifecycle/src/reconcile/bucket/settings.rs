@@ -1,25 +1,39 @@
 //! Writing a bucket's settings, such as its quota.
 
-use bucketwright_api::Strings;
+use std::time::Duration;
+
+use bucketwright_api::{
+    Strings,
+    names::option::{KEEP_VERSIONS, VERSIONING},
+    record::{AccessRecord, Allotment, Grant},
+};
 use bucketwright_driver::{Title, feature};
 
 use crate::{
+    cache::index::Topic,
     decide::{
         budget::settled_allotment,
-        settings::{choose_settings, lowered_quotas, withdrawn_settings},
+        protection::refuse_if_paused,
+        settings::{choose_settings, ends_versioning, imposed_settings, lowered_quotas, withdrawn_settings},
     },
+    item::Item,
     memory::Operation,
     model::bucket::Bucket,
-    options::{additional_config::Choices, settings::quota_in},
-    problem::Step,
+    options::{
+        additional_config::Choices,
+        settings::{lock, quota_in},
+    },
+    problem::{Problem, Step, Stop},
     reconcile::{
         bucket::{
             record::{request_for, update_record},
             unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
+            usage::measure_now,
         },
         budget::{allot, secure_room},
         context::Context,
         limits::bucket_limit,
+        lookup::is_another_clusters,
     },
     store::calls::Store,
     time::elapsed,
@@ -43,10 +57,27 @@ pub(crate) async fn apply_settings(
             let withdrawn = withdrawn_settings(bucket, || bucket_limit(cx, bucket, Some(store), false));
             write_only(cx, store, bucket, withdrawn).await?;
             write_settings(cx, store, bucket, wanted, Scope::All { verify }).await?;
-            allot(cx, bucket, settled_allotment(bucket)).await
+            give_room_back(cx, store, bucket).await
         }
         Err(refused) => apply_ceilings(cx, store, bucket).await.and(Err(refused)),
     }
+}
+
+/// What the bucket holds counts in its budget too, so a lowered quota gives room back only after a fresh measurement.
+async fn give_room_back(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<()> {
+    let granted = |allotment: Option<Allotment>| allotment.and_then(|it| it.granted);
+    if granted(settled_allotment(bucket)) < granted(bucket.record.allotment) && store.description().exports_usage {
+        match measure_now(cx, store, bucket).await? {
+            (_, true) => return Err(Stop::Again),
+            (Ok(()), false) => {}
+            (Err(error), false) => {
+                tracing::debug!("could not measure the bucket: {error}");
+                cx.poll(bucket.item.creation_timestamp.unwrap_or_default(), Duration::from_secs(1));
+                return Ok(());
+            }
+        }
+    }
+    allot(cx, bucket, settled_allotment(bucket)).await
 }
 
 /// Goes on once a bucket that a budget has not let in yet has its room.
@@ -64,6 +95,17 @@ fn wanted_settings(cx: &Context<'_>, store: &Store, bucket: &Bucket, choices: &S
     let choices = choices.as_ref().map_err(Clone::clone)?;
     let wanted = choose_settings(bucket, choices, &bucket_limit(cx, bucket, Some(store), false))?;
     store.capabilities().require_settings(&wanted, choices)?;
+    let keeps_versions = |item: &Item| {
+        let is_kept = |grant: &Grant| grant.bucket == bucket.item.name && grant.scope.keeps_versions;
+        item.object.parse().is_ok_and(|AccessRecord { spec }| spec.grants.iter().any(is_kept))
+    };
+    if ends_versioning(bucket, &wanted) && cx.find(Topic::RecordsOnBucket(&bucket.item.key)).iter().any(keeps_versions)
+    {
+        let message = format!(
+            "A key to this bucket has {KEEP_VERSIONS}, so it must stay versioned. Set {VERSIONING} to \"true\""
+        );
+        return Err(Problem::invalid(message).into());
+    }
     Ok(wanted)
 }
 
@@ -71,7 +113,18 @@ fn wanted_settings(cx: &Context<'_>, store: &Store, bucket: &Bucket, choices: &S
 pub(crate) async fn apply_ceilings(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<()> {
     let mut lowered = lowered_quotas(bucket);
     lowered.extend(withdrawn_settings(bucket, || bucket_limit(cx, bucket, Some(store), false)));
-    write_only(cx, store, bucket, lowered).await
+    write_only(cx, store, bucket, lowered).await?;
+    write_only(cx, store, bucket, imposed_settings(bucket)).await
+}
+
+/// A deleted claim's data is kept, and nobody's to read.
+pub(crate) async fn end_public_reads(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
+    let may_be_on = bucket.record.settings.get(feature::PUBLIC_READ).is_some_and(|it| it.as_deref() != Some(""));
+    if !may_be_on || is_another_clusters(cx, bucket) || refuse_if_paused(&bucket.item).is_err() {
+        return Ok(());
+    }
+    let store = cx.store_at(&bucket.record.home)?;
+    write_only(cx, &store, bucket, [(feature::PUBLIC_READ.to_owned(), String::new())].into()).await
 }
 
 /// For a purge that the store refuses. The claim's own policy may deny it, and can no longer be edited.
@@ -106,7 +159,8 @@ async fn write_settings(
     mut wanted: Strings,
     scope: Scope,
 ) -> Step<()> {
-    wanted.retain(|setting, _| store.description().has(setting));
+    let is_declared = |key: &str| store.description().has(feature::of_setting(key));
+    wanted.retain(|key, _| is_declared(key));
     let is_in_scope = |key: &String| scope != Scope::OnlyThese || wanted.contains_key(key);
     let mut applied = bucket.record.settings.clone();
     applied.retain(|key, _| !is_in_scope(key));
@@ -124,15 +178,22 @@ async fn write_settings(
         for key in wanted.keys() {
             record.settings.entry(key.clone()).or_default();
         }
+        record.object_lock = wanted.get(feature::OBJECT_LOCK).cloned().or(record.object_lock.take());
     })
     .await?;
     let (who, request) = request_for(cx, bucket, Title::Marked);
     let managed = bucket.record.settings.keys().chain(bucket.record.removed.keys());
-    let managed = managed.filter(|key| is_in_scope(key) && store.description().has(key));
+    let managed = managed.filter(|key| is_in_scope(key) && is_declared(key));
     let mut changes: Strings = managed.map(|key| (key.clone(), wanted.get(key).cloned().unwrap_or_default())).collect();
+    // Each of these has a backoff of its own, so that one which the store refuses holds up no other.
+    let target = if scope == Scope::OnlyThese { wanted.keys().map(String::as_str).collect() } else { String::new() };
     let apply = async {
         let present = store.read_settings(&who, &request).await?;
-        changes.retain(|key, value| present.get(key).map_or("", String::as_str) != value);
+        changes.retain(|key, value| match present.get(key).map_or("", String::as_str) {
+            // Someone may have lengthened it on the store.
+            longer if key == feature::OBJECT_LOCK => !lock::includes(longer, value),
+            present => present != value,
+        });
         if !changes.is_empty() {
             store.write_settings(&who, &request, &changes).await?;
             tracing::info!(bucket = request.name, ?changes, "changed the bucket's settings");
@@ -140,14 +201,7 @@ async fn write_settings(
         Ok(())
     };
     if store.description().exports_settings {
-        let applied = cx
-            .call(
-                store,
-                &bucket.item,
-                (Operation::Settings, if scope == Scope::OnlyThese { "limits" } else { "" }),
-                apply,
-            )
-            .await;
+        let applied = cx.call(store, &bucket.item, (Operation::Settings, &target), apply).await;
         applied.inspect_err(|failed| note_unknown_outcome(cx, store, bucket, &failed.error))?;
     } else {
         drop(apply);

@@ -2,23 +2,22 @@
 
 use std::time::Duration;
 
-use bucketwright_api::{
-    names::{admin, stored},
-    record::Usage,
-};
-use bucketwright_driver::{InputKind, Title};
+use bucketwright_api::names::admin;
+use bucketwright_driver::{InputKind, feature};
 use jiff::Timestamp;
-use serde_json::json;
 
 use crate::{
-    decide::admission::{check_named_bucket, check_policy_spelling},
+    decide::{
+        admission::{check_named_bucket, check_policy_spelling},
+        settings::check_class_lock,
+    },
     memory::BucketMemory,
     model::bucket::Bucket,
     options::{additional_config::Choices, policies::Disposal},
     problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
-        bucket::{locked::Locked, ownership::look_for, record::request_for, settings::apply_settings},
+        bucket::{locked::Locked, ownership::look_for, settings::apply_settings, usage::measure_now},
         context::Context,
         lookup::is_another_clusters,
     },
@@ -51,10 +50,12 @@ pub(crate) async fn sync_ready(
         choices.iter().try_for_each(|choices| choices.require_applied(&bucket.record.backend.parameters))?;
     }
     check_named_bucket(bucket)?;
+    check_class_lock(bucket)?;
     Disposal::read(|key| bucket.option(key))?;
     check_policy_spelling(&bucket.spec.policy)?;
     let (driver, parameters) = (store.capabilities(), bucket.record.backend.parameters.clone());
-    let parameters = driver.without_parameters_of(InputKind::AccountParameter, parameters);
+    let mut parameters = driver.without_parameters_of(InputKind::AccountParameter, parameters);
+    parameters.remove(feature::OBJECT_LOCK_PARAMETER);
     Ok(driver.check_parameters(InputKind::BucketParameter, &parameters)?)
 }
 
@@ -93,18 +94,8 @@ async fn measure(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<(
     {
         return Ok(());
     }
-    let (who, request) = request_for(cx, bucket, Title::Marked);
-    // It can take long, and changes nothing.
-    let (measured, has_changed) = cx.holder.let_go_for(store.measure_usage(&who, &request)).await;
-    match measured {
-        Ok(measured)
-            if bucket.usage().unwrap_or_default() != (Usage { bytes: measured.bytes, objects: measured.objects }) =>
-        {
-            cx.annotate(&mut bucket.item, stored::USAGE, Some(&json!(measured).to_string())).await?;
-        }
-        Ok(_) => {}
-        Err(error) => tracing::debug!("could not measure the bucket: {error}"),
-    }
+    let (measured, has_changed) = measure_now(cx, store, bucket).await?;
+    measured.unwrap_or_else(|error| tracing::debug!("could not measure the bucket: {error}"));
     if has_changed { Err(Stop::Again) } else { Ok(()) }
 }
 

@@ -23,6 +23,7 @@ use crate::{
             ownership::follow_driver,
             provision::{provision, sync_limits},
             record::follow_class,
+            settings::end_public_reads,
         },
         context::Context,
         lookup::{is_another_clusters, live_claim_of},
@@ -94,6 +95,7 @@ fn orphaned(bucket: &Bucket, what_of_claim: &str) -> Stop {
 async fn sync_released(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
     follow_class(cx, bucket).await?;
     follow_driver(cx, bucket).await?;
+    end_public_reads(cx, bucket).await?;
     if !bucket.spec.deletes_data() || is_another_clusters(cx, bucket) {
         return Ok(());
     }

@@ -5,7 +5,7 @@ use bucketwright_api::{
     names::{admin, option, stored},
     record::{Allotment, Backend, BucketRecord, Origin, Reference},
 };
-use bucketwright_driver::{Presence, Title};
+use bucketwright_driver::{Presence, Title, feature};
 use serde_json::json;
 
 use crate::{
@@ -50,7 +50,8 @@ pub(crate) async fn create_bucket_object<'a>(
     require_usable(cx, &class_key, &item.namespace)?;
     let store = driver.open()?;
     store.accepts_new_records()?;
-    let Admitted { parameters, quota } = admit_claim(item, api, claim, &class, store.capabilities(), parameters)?;
+    let Admitted { parameters, quota, object_lock } =
+        admit_claim(item, api, claim, &class, store.capabilities(), parameters)?;
     accesses.admit(cx, item, &class, &store)?;
 
     let may_recover = api == Api::Obc && class.named_bucket.is_none();
@@ -80,8 +81,14 @@ pub(crate) async fn create_bucket_object<'a>(
     let key = free_bucket_key(cx, item, api);
     mark_claim(cx, item, api, store.name(), key.name(), adapter.claim_labels(&class)).await?;
 
+    // A bucket that is on the store already was made as it was.
+    let object_lock = object_lock.filter(|_| backend.origin.is_made_by_us());
+    backend
+        .parameters
+        .extend(object_lock.is_some().then(|| (feature::OBJECT_LOCK_PARAMETER.to_owned(), "true".to_owned())));
     let mut object = adapter.new_bucket(item, claim, &class, &backend.name);
     let mut record = BucketRecord::new(store.home(cx.cluster_uid()), backend, Some(Reference::to(item)), class.options);
+    record.object_lock = object_lock;
     if api == Api::CosiV1alpha2 {
         record.class.clone_from(&claim.class);
     }

@@ -4,11 +4,12 @@ use bucketwright_api::{Api, Key, Kind, names::stored};
 
 use crate::{
     adapter,
-    decide::protection::refuse_if_held,
+    decide::{protection::refuse_if_held, purge::in_undo_window},
+    event::Announcement,
     item::Item,
-    model::{record::Record, request::Claim},
+    model::{bucket::Bucket, record::Record, request::Claim},
     naming,
-    problem::{Step, Stop},
+    problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
         bucket::{dispose::dispose_after_claim, locked::lock_bucket},
@@ -55,9 +56,26 @@ pub(crate) async fn finish_claim(
             return Err(Stop::Again);
         }
         await_revocations(cx, &bound.key)?;
-        dispose_after_claim(cx, &mut locked).await?;
+        // The Bucket carries on alone, so that a lock can't keep a namespace terminating.
+        let wait = match dispose_after_claim(cx, &mut locked).await {
+            Err(Stop::Problem(problem)) if problem.is(Reason::BucketLocked) => Some(problem),
+            disposed => disposed.map(|()| end_of_lock(&locked.bucket))?,
+        };
+        cx.news.lock().extend(wait.map(|wait| Announcement {
+            object: item.key.clone(),
+            uid: item.uid.clone(),
+            reason: Reason::BucketLocked.name(),
+            message: wait.message.into(),
+            time: cx.now(),
+            salt: 0,
+            metadata: None,
+        }));
     }
     finalize(cx, item, &[finalizer]).await
+}
+
+fn end_of_lock(bucket: &Bucket) -> Option<Problem> {
+    bucket.record.delete_at.filter(|_| bucket.record.object_lock.is_some()).map(|end| in_undo_window(bucket, end))
 }
 
 /// Makes sure that a claim with no Bucket in the cache really has none, and is ours to let go.

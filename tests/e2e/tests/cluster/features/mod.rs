@@ -57,9 +57,20 @@ pub fn ours(key: &str) -> String {
 }
 
 fn is_about_access(key: &str) -> bool {
-    ["access-mode", "acess-mode", "rotat", "secret-", "shared-from", "endpoint-", "revoke"]
-        .iter()
-        .any(|start| key.starts_with(start))
+    [
+        "access-mode",
+        "acess-mode",
+        "rotat",
+        "secret-",
+        "shared-from",
+        "endpoint-",
+        "revoke",
+        "prefix",
+        "keep-",
+        "further-",
+    ]
+    .iter()
+    .any(|start| key.starts_with(start))
 }
 
 /// Each option goes to the object that it is about, so that one test serves every API.

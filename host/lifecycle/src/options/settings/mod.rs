@@ -1,0 +1,16 @@
+//! A bucket's settings. `table.rs` has a row for each, and `choice.rs` puts a class's and a claim's values together.
+
+mod choice;
+mod cors;
+pub(crate) mod lifecycle;
+pub(crate) mod lock;
+pub(crate) mod scalars;
+mod table;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::{
+    choice::{Chosen, chosen, in_force, quota_ceilings, quota_in, wanted},
+    table::{Rule, SETTINGS, Setting},
+};

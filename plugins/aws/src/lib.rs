@@ -8,8 +8,8 @@ use std::time::Duration;
 use bucketwright_sdk::http::Method;
 use bucketwright_sdk::sigv4::Key;
 use bucketwright_sdk::{
-    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Identity, Input, Presence,
-    Result, Setting, Settings, Tolerate, cache, feature, iam, pairs, policy, s3, secret, time,
+    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Identity, Input, Pairs,
+    Presence, Result, Setting, Settings, Tolerate, cache, feature, iam, pairs, policy, s3, secret, time,
 };
 
 use partition::Partition;
@@ -24,6 +24,8 @@ const OUT_OF_REACH: [&str; 5] = [
     "IllegalLocationConstraintException",
 ];
 
+const TEXT_SETTINGS: [&str; 5] =
+    [feature::OBJECT_LOCK, feature::TAGS, feature::ENCRYPTION, feature::CORS, feature::LIFECYCLE];
 const SUCCESSES_AFTER_A_REFUSAL: u32 = 3;
 
 struct Aws {
@@ -144,7 +146,11 @@ impl Driver for Aws {
                 feature::CONFIGURE_BUCKET,
                 feature::VERSIONING,
                 feature::EXPIRE_DAYS,
+                feature::LIFECYCLE_UPLOADS,
+                feature::KEEP_VERSIONS,
+                feature::PREFIX,
             ])
+            .features(TEXT_SETTINGS)
     }
 
     fn new(context: &Context) -> Result<Self> {
@@ -255,5 +261,13 @@ impl Settings for Aws {
             Setting::ExpireDays(days) => self.s3.set_expire_days(bucket.id_or_name(), days),
             other => Err(other.unsupported()),
         }
+    }
+
+    fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        self.s3.read_text_settings(bucket.id_or_name(), &TEXT_SETTINGS)
+    }
+
+    fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
+        self.s3.write_text_settings(bucket, changes)
     }
 }

@@ -1,6 +1,7 @@
 //! A bucket's policy: each account's statements, and beside them those of the bucket's user.
 
-use bucketwright_sdk::http::Method;
+use std::collections::BTreeMap;
+
 use bucketwright_sdk::serde_json::{self, Value};
 use bucketwright_sdk::{Error, Mode, Permission, Result, Tolerate, json, policy, s3, secret};
 
@@ -8,6 +9,7 @@ use crate::owner::{is_a_provisioners, is_rgw_account};
 
 const SID_PREFIX: &str = "Bucketwright";
 const READ_OBJECTS: [&str; 2] = ["s3:GetObject", "s3:GetObjectVersion"];
+const CHANGE_LOCKS: [&str; 3] = ["s3:PutObjectRetention", "s3:PutObjectLegalHold", "s3:BypassGovernanceRetention"];
 /// Without these, the driver could not change the settings again, and so never take a statement back.
 const VITAL: [&str; 8] = [
     "s3:getbucketpolicy",
@@ -42,41 +44,56 @@ fn statement(sid: String, effect: &str, uid: &str, actions: &[&str], bucket: &st
 /// Makes these the account's only statements. `owner` is a client of the bucket's owner.
 pub fn allow(owner: &s3::Client, uid: &str, permission: &Permission) -> Result<()> {
     let bucket = permission.bucket.id_or_name();
-    let write = |actions: &[&str]| {
-        let mut statements = vec![statement(sid(uid, "Allow"), "Allow", uid, actions, bucket)];
-        if permission.mode == Mode::WriteOnly {
-            // The uploader owns each object, and could otherwise read it back.
-            statements.push(statement(sid(uid, "Deny"), "Deny", uid, &READ_OBJECTS, bucket));
+    let write = |actions| {
+        let mut statements = policy::allow("aws", std::slice::from_ref(permission), actions);
+        // The uploader owns each object, and could otherwise unlock it, or read it back.
+        let unread = if permission.mode == Mode::WriteOnly { &READ_OBJECTS[..] } else { &[] };
+        let denied = [unread, &CHANGE_LOCKS].concat();
+        statements.push(json!({"Effect": "Deny", "Action": denied, "Resource": policy::resources("aws", bucket)}));
+        let mut counts = BTreeMap::new();
+        for statement in &mut statements {
+            let effect = statement["Effect"].as_str().unwrap_or_default().to_owned();
+            let count = counts.entry(effect.clone()).and_modify(|count| *count += 1).or_insert(1);
+            // The gateway refuses a policy that has a Sid twice.
+            let suffix = if *count == 1 { String::new() } else { format!("Part{count}") };
+            statement["Sid"] = json!(sid(uid, &effect) + &suffix);
+            statement["Principal"] = json!({"AWS": [principal(uid)]});
         }
-        replace(owner, bucket, is_of(uid), &statements)
+        owner.replace_statements(bucket, is_of(uid), &statements)
     };
-    let mut actions = policy::all_actions(permission);
-    if write(&actions).tolerate(&["InvalidArgument", "MalformedPolicy"])?.is_none() {
-        // Older releases refuse a policy with an action that they do not know.
-        actions.retain(|action| !action.ends_with("Attributes"));
-        write(&actions)?;
+    if write(policy::all_actions).tolerate(&["InvalidArgument", "MalformedPolicy"])?.is_none() {
+        write(older_actions)?;
     }
     Ok(())
 }
 
+/// Older releases refuse a policy with an action that they do not know.
+fn older_actions(permission: &Permission) -> Vec<&'static str> {
+    policy::all_actions(permission).into_iter().filter(|action| !action.ends_with("Attributes")).collect()
+}
+
 pub fn remove(owner: &s3::Client, bucket: &str, uid: &str) -> Result<()> {
-    replace(owner, bucket, is_of(uid), &[])
+    owner.replace_statements(bucket, is_of(uid), &[])
 }
 
 fn is_of(uid: &str) -> impl Fn(&str) -> bool {
     // Rook and Ceph's COSI driver use the uid itself as the Sid.
-    let sids = [uid.to_owned(), sid(uid, "Allow"), sid(uid, "Deny"), sid(uid, "Owner")];
-    move |found| sids.iter().any(|sid| sid == found)
+    let sids = [sid(uid, "Allow"), sid(uid, "Deny"), sid(uid, "Owner")];
+    move |found| found == uid || sids.iter().any(|sid| found.starts_with(sid))
 }
 
 /// Owning a bucket gives no right to what other users upload. The statement goes when the owner's account is revoked.
 pub fn let_owner_read(owner: &s3::Client, bucket: &str, uid: &str) -> Result<()> {
     let own = sid(uid, "Owner");
-    replace(owner, bucket, |found| found == own, &[statement(own.clone(), "Allow", uid, &READ_OBJECTS, bucket)])
+    owner.replace_statements(
+        bucket,
+        |found| found == own,
+        &[statement(own.clone(), "Allow", uid, &READ_OBJECTS, bucket)],
+    )
 }
 
 pub fn stop_owner_reading(owner: &s3::Client, bucket: &str, uid: &str) -> Result<()> {
-    replace(owner, bucket, |found| found == sid(uid, "Owner"), &[])
+    owner.replace_statements(bucket, |found| found == sid(uid, "Owner"), &[])
 }
 
 /// No grant wrote it, neither ours nor an earlier provisioner's.
@@ -90,7 +107,7 @@ fn sid_of(statement: &Value) -> &str {
 
 /// The value of the setting `bucket-policy`.
 pub fn users_statements(owner: &s3::Client, bucket: &str) -> Result<String> {
-    let (_, mut statements) = read(owner, bucket)?;
+    let mut statements = owner.statements(bucket)?;
     statements.retain(|statement| is_users(sid_of(statement)));
     Ok(if statements.is_empty() { String::new() } else { Value::from(statements).to_string() })
 }
@@ -107,12 +124,12 @@ pub fn set_users_statements(owner: &s3::Client, bucket: &str, keepers: &[&str], 
     if wanted.iter().any(|statement| locks_out(statement, keepers)) {
         return refuse("would deny the bucket's owner the right to change it again; list only the actions to deny");
     }
-    replace(owner, bucket, is_users, &wanted)
+    owner.replace_statements(bucket, is_users, &wanted)
 }
 
 /// Whether the bucket's policy would shut this user out, if it were the owner.
 pub fn shuts_out(owner: &s3::Client, bucket: &str, uid: &str) -> Result<bool> {
-    Ok(read(owner, bucket)?.1.iter().any(|statement| locks_out(statement, &[uid])))
+    Ok(owner.statements(bucket)?.iter().any(|statement| locks_out(statement, &[uid])))
 }
 
 fn texts(value: &Value) -> Vec<String> {
@@ -141,34 +158,4 @@ fn locks_out(statement: &Value, keepers: &[&str]) -> bool {
     texts(&statement["Effect"]) == ["deny"]
         && covers("Action", &VITAL)
         && (names_root || covers("Principal", &keepers.iter().map(String::as_str).collect::<Vec<_>>()))
-}
-
-/// The policy's other fields, and its statements.
-fn read(owner: &s3::Client, bucket: &str) -> Result<(serde_json::Map<String, Value>, Vec<Value>)> {
-    let stored =
-        owner.send(owner.request(Method::Get, bucket).query("policy", "")).tolerate(&["NoSuchBucketPolicy"])?;
-    let Value::Object(mut fields) = stored.map_or_else(|| Ok(policy::document(vec![])), |reply| reply.json())? else {
-        return Err(Error::unexpected_reply("the bucket's policy is no object"));
-    };
-    let statements = match fields.remove("Statement") {
-        Some(Value::Array(statements)) => statements,
-        single => single.into_iter().collect(),
-    };
-    Ok((fields, statements))
-}
-
-/// Puts `wanted` in the place of the statements whose Sid `is_replaced`.
-fn replace(owner: &s3::Client, bucket: &str, is_replaced: impl Fn(&str) -> bool, wanted: &[Value]) -> Result<()> {
-    let (mut fields, present) = read(owner, bucket)?;
-    let (own, mut kept): (Vec<_>, Vec<_>) = present.into_iter().partition(|statement| is_replaced(sid_of(statement)));
-    if own == wanted {
-        return Ok(());
-    }
-    kept.extend_from_slice(wanted);
-    let request = |method| owner.request(method, bucket).query("policy", "");
-    if kept.is_empty() {
-        return owner.send(request(Method::Delete)).map(drop);
-    }
-    fields.insert("Statement".to_owned(), kept.into());
-    owner.send(request(Method::Put).json(&fields.into())).map(drop)
 }

@@ -23,6 +23,9 @@ const NO_BUCKETS: &str = "-1";
 /// The gateway serves other APIs under these paths.
 const RESERVED_NAMES: [&str; 3] = ["admin", "auth", "swift"];
 
+const TEXT_SETTINGS: [&str; 5] =
+    [feature::OBJECT_LOCK, feature::TAGS, feature::CORS, feature::PUBLIC_READ, feature::LIFECYCLE];
+
 const ACCESS_DENIED: &str = "AccessDenied";
 const OWNER_LOCKED_OUT: &str = "OwnerLockedOut";
 
@@ -87,19 +90,25 @@ fn is_reserved(bucket: &Bucket) -> bool {
 
 impl Driver for Rgw {
     fn describe() -> Description {
-        Description::new("ceph-rgw", env!("CARGO_PKG_VERSION"), "s3").inputs(s3::Client::inputs()).features([
-            feature::READ_ONLY,
-            feature::WRITE_ONLY,
-            feature::MULTI_BUCKET,
-            feature::CONFIGURE_BUCKET,
-            feature::MAX_BYTES,
-            feature::MAX_OBJECTS,
-            feature::VERSIONING,
-            feature::EXPIRE_DAYS,
-            feature::BUCKET_POLICY,
-            feature::BUCKET_LIFECYCLE,
-            feature::BUCKET_OWNER,
-        ])
+        Description::new("ceph-rgw", env!("CARGO_PKG_VERSION"), "s3")
+            .inputs(s3::Client::inputs())
+            .features([
+                feature::READ_ONLY,
+                feature::WRITE_ONLY,
+                feature::MULTI_BUCKET,
+                feature::CONFIGURE_BUCKET,
+                feature::MAX_BYTES,
+                feature::MAX_OBJECTS,
+                feature::VERSIONING,
+                feature::EXPIRE_DAYS,
+                feature::BUCKET_POLICY,
+                feature::BUCKET_LIFECYCLE,
+                feature::BUCKET_OWNER,
+                feature::LIFECYCLE_UPLOADS,
+                feature::KEEP_VERSIONS,
+                feature::PREFIX,
+            ])
+            .features(TEXT_SETTINGS)
     }
 
     fn new(context: &Context) -> Result<Self> {
@@ -214,14 +223,22 @@ impl Settings for Rgw {
 
     fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
         let name = bucket.id_or_name();
-        let read = |owner: &_| Ok((bucket_policy::users_statements(owner, name)?, owner.lifecycle_rules(name)?));
-        let (policy, rules) = self.as_owner(bucket, read)?;
-        let owner = self.named_owner(self.stats(bucket)?.owner())?;
-        Ok(pairs([
-            (feature::BUCKET_POLICY, &*policy),
-            (feature::BUCKET_LIFECYCLE, &rules),
-            (feature::BUCKET_OWNER, &owner),
-        ]))
+        let read = |owner: &s3::Client| {
+            // These two come first, since only they fail for a key that is not the owner's.
+            let (policy, rules) = (bucket_policy::users_statements(owner, name)?, owner.lifecycle_rules(name)?);
+            let rooks = pairs([(feature::BUCKET_POLICY, &*policy), (feature::BUCKET_LIFECYCLE, &rules)]);
+            Ok([rooks, owner.read_text_settings(name, &TEXT_SETTINGS)?].concat())
+        };
+        let mut found = self.as_owner(bucket, read)?;
+        found.push((feature::BUCKET_OWNER.to_owned(), self.named_owner(self.stats(bucket)?.owner())?));
+        Ok(found)
+    }
+
+    fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
+        let is_portable = |(key, _): &(String, String)| TEXT_SETTINGS.contains(&feature::of_setting(key));
+        let (portable, rooks): (Pairs, Pairs) = changes.iter().cloned().partition(is_portable);
+        rooks.iter().try_for_each(|(key, value)| self.write_text_setting(bucket, key, value))?;
+        self.change_as_owner(bucket, |owner| owner.write_text_settings(bucket, &portable))
     }
 
     fn write_text_setting(&self, bucket: &Bucket, key: &str, value: &str) -> Result<()> {

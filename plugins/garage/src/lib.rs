@@ -1,6 +1,6 @@
 //! Garage: a key for each account, through the admin API.
 //!
-//! The driver keeps one more key for itself. It holds the marks, and does what only the S3 API can: purge and expiry.
+//! The driver keeps one more key for itself. It holds the marks, and does what only the S3 API can: purge and rules.
 
 mod admin;
 mod stored;
@@ -10,7 +10,7 @@ use bucketwright_sdk::s3::NO_SUCH_BUCKET;
 use bucketwright_sdk::sigv4::Key;
 use bucketwright_sdk::{
     Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Input, Mode,
-    Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, json, s3,
+    Pairs, Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, json, s3,
 };
 
 use admin::{Admin, NO_SUCH_KEY, Rights, items, key_id, text};
@@ -19,6 +19,7 @@ use stored::{Stored, is_mark_of, new_mark_alias};
 const OWN_KEY_NAME: &str = "bucketwright (holds the marks; do not delete)";
 /// How often someone may delete the driver's key before the driver runs out of IDs for it.
 const OWN_KEY_GENERATIONS: u32 = 16;
+const TEXT_SETTINGS: [&str; 2] = [feature::CORS, feature::LIFECYCLE];
 
 struct Garage {
     admin: Admin,
@@ -86,6 +87,11 @@ impl Garage {
         Ok(self.s3.with_key(key))
     }
 
+    /// Reading takes no new rights. Without them the driver cannot have written a rule.
+    fn reading_s3(&self, stored: &Stored) -> Result<Option<s3::Client>> {
+        own_key_ids().any(|id| stored.rights_of(&id) == Rights::ALL).then(|| self.own_s3(stored)).transpose()
+    }
+
     fn check_title(&self, bucket: &Bucket, stored: &Stored) -> Result<()> {
         bucket.check_title(stored.mark(bucket), || {
             // The admin API's counters lag, so list. The bucket may be someone else's, so keep no right to it.
@@ -131,7 +137,9 @@ impl Driver for Garage {
                 feature::MAX_BYTES,
                 feature::MAX_OBJECTS,
                 feature::EXPIRE_DAYS,
+                feature::LIFECYCLE_UPLOADS,
             ])
+            .features(TEXT_SETTINGS)
     }
 
     fn new(context: &Context) -> Result<Self> {
@@ -224,9 +232,7 @@ impl Driver for Garage {
 impl Settings for Garage {
     fn read_settings(&self, bucket: &Bucket) -> Result<Vec<Setting>> {
         let stored = self.require(bucket)?;
-        // Reading takes no new rights. Without them the driver cannot have written a rule.
-        let is_managed = own_key_ids().any(|id| stored.rights_of(&id) == Rights::ALL);
-        let days = if is_managed { self.own_s3(&stored)?.expire_days(&stored.name)? } else { None };
+        let days = self.reading_s3(&stored)?.map(|s3| s3.expire_days(&stored.name)).transpose()?.flatten();
         Ok(vec![
             Setting::MaxBytes(stored.quota("maxSize")),
             Setting::MaxObjects(stored.quota("maxObjects")),
@@ -243,6 +249,20 @@ impl Settings for Garage {
             other => Err(other.unsupported()),
         }?;
         confirm(self.read_settings(bucket)?.contains(&setting), "change a setting")
+    }
+
+    fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        let stored = self.require(bucket)?;
+        self.reading_s3(&stored)?.map_or(Ok(vec![]), |s3| s3.read_text_settings(&stored.name, &TEXT_SETTINGS))
+    }
+
+    fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
+        let stored = self.require(bucket)?;
+        let s3 = self.own_s3(&stored)?;
+        // The S3 API knows a bucket by its name only.
+        s3.write_text_settings(&Bucket { id: Some(stored.name.clone()), ..bucket.clone() }, changes)?;
+        let found = s3.read_text_settings(&stored.name, &TEXT_SETTINGS)?;
+        confirm(changes.iter().all(|change| found.contains(change)), "change a setting")
     }
 }
 

@@ -6,11 +6,13 @@ mod sealed;
 
 use bucketwright_sdk::http::{Method, Request};
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect, Pairs,
     Permission, Presence, Report, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
 };
 
 const OLDEST_SAFE_RELEASE: &str = "2025-04-03";
+const TEXT_SETTINGS: [&str; 5] =
+    [feature::OBJECT_LOCK, feature::TAGS, feature::ENCRYPTION, feature::PUBLIC_READ, feature::LIFECYCLE];
 const NO_SUCH_USER: &str = "XMinioAdminNoSuchUser";
 
 struct Minio {
@@ -86,15 +88,20 @@ impl Minio {
 
 impl Driver for Minio {
     fn describe() -> Description {
-        Description::new("minio", env!("CARGO_PKG_VERSION"), "s3").inputs(s3::Client::inputs()).features([
-            feature::READ_ONLY,
-            feature::WRITE_ONLY,
-            feature::MULTI_BUCKET,
-            feature::CONFIGURE_BUCKET,
-            feature::MAX_BYTES,
-            feature::VERSIONING,
-            feature::EXPIRE_DAYS,
-        ])
+        Description::new("minio", env!("CARGO_PKG_VERSION"), "s3")
+            .inputs(s3::Client::inputs())
+            .features([
+                feature::READ_ONLY,
+                feature::WRITE_ONLY,
+                feature::MULTI_BUCKET,
+                feature::CONFIGURE_BUCKET,
+                feature::MAX_BYTES,
+                feature::VERSIONING,
+                feature::EXPIRE_DAYS,
+                feature::KEEP_VERSIONS,
+                feature::PREFIX,
+            ])
+            .features(TEXT_SETTINGS)
     }
 
     fn new(context: &Context) -> Result<Self> {
@@ -196,6 +203,14 @@ impl Settings for Minio {
             Setting::ExpireDays(days) => self.s3.set_expire_days(bucket.id_or_name(), days),
             other => Err(other.unsupported()),
         }
+    }
+
+    fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        self.s3.read_text_settings(bucket.id_or_name(), &TEXT_SETTINGS)
+    }
+
+    fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
+        self.s3.write_text_settings(bucket, changes)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Account, Bucket, Context, Credentials, Driver, Error, Presence, Result, Title, http, time};
+use crate::{Account, Bucket, Context, Credentials, Driver, Error, Permission, Presence, Result, Title, http, time};
 
 pub(crate) fn run<D: Driver, T>(context: &Context, call: impl FnOnce(&D) -> Result<T>) -> Result<T> {
     time::set_limit(Duration::from_millis(context.0.remaining_milliseconds()));
@@ -12,6 +12,7 @@ pub(crate) fn run<D: Driver, T>(context: &Context, call: impl FnOnce(&D) -> Resu
 }
 
 pub(crate) fn grant(driver: &impl Driver, account: &Account) -> Result<Credentials> {
+    account.permissions.iter().try_for_each(Permission::check_prefix)?;
     account.permissions.iter().try_for_each(|permission| require_title(driver, &permission.bucket))?;
     driver.grant(account)
 }

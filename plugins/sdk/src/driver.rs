@@ -1,6 +1,6 @@
 use crate::{
-    Account, AccountPage, Amounts, Bucket, BucketInfo, BucketPage, Context, Credentials, Deletion, Description, Error,
-    Pairs, Presence, Report, Result, Setting,
+    Account, AccountPage, Amounts, Bucket, BucketInfo, BucketPage, Context, Credentials, Deletion, Description, Pairs,
+    Presence, Report, Result, Setting,
 };
 
 /// What every driver does. Each call runs in a fresh instance, may be cut off anywhere, and may be repeated.
@@ -47,7 +47,12 @@ pub trait Settings: Driver {
 
     /// Like [`Self::write_setting`], for one of those. An empty value turns it off.
     fn write_text_setting(&self, _bucket: &Bucket, key: &str, _value: &str) -> Result<()> {
-        Err(Error::needs_change("UnsupportedSetting", format!("this store has no {key} setting; remove it")))
+        Err(crate::setting::unsupported(key))
+    }
+
+    /// All changes to those settings in one call, for a store that takes several in one request, such as tags.
+    fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
+        changes.iter().try_for_each(|(key, value)| self.write_text_setting(bucket, key, value))
     }
 }
 

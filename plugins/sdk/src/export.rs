@@ -10,7 +10,7 @@ use crate::bindings::store::exports::bucketwright::driver::store;
 use crate::bindings::usage::exports::bucketwright::driver::usage;
 use crate::{
     Account, AccountPage, Amounts, Bucket, BucketInfo, BucketPage, Context, Credentials, Deletion, Description, Driver,
-    Inspect, Inventory, Pairs, Presence, Report, Result, Setting, Settings, Usage, call, log,
+    Inspect, Inventory, Pairs, Presence, Report, Result, Setting, Settings, Usage, call, feature, log,
 };
 
 /// Exports a type as the component's driver, with the optional traits that it implements.
@@ -107,9 +107,10 @@ impl<D: Settings> settings::Guest for Adapter<D> {
             let (typed, declared) = (Setting::parse_all(&changes)?, D::describe().features);
             call::require_title(driver, &bucket)?;
             typed.into_iter().try_for_each(|setting| driver.write_setting(&bucket, setting))?;
-            let mut texts =
-                changes.iter().filter(|(key, _)| declared.contains(key) && Setting::parse(key, "").is_none());
-            texts.try_for_each(|(key, value)| driver.write_text_setting(&bucket, key, value))
+            let is_declared = |key: &str| declared.iter().any(|declared| declared == feature::of_setting(key));
+            let is_text = |(key, _): &(String, String)| is_declared(key) && Setting::parse(key, "").is_none();
+            let texts: Pairs = changes.into_iter().filter(is_text).collect();
+            if texts.is_empty() { Ok(()) } else { driver.write_text_settings(&bucket, &texts) }
         })
     }
 }

@@ -2,8 +2,14 @@
 
 mod bucket;
 mod contents;
+mod cors;
+mod encryption;
+mod lifecycle;
+mod lock;
 mod rules;
 mod settings;
+mod statements;
+mod texts;
 
 use std::sync::{Arc, OnceLock};
 

@@ -17,10 +17,14 @@ pub enum Setting {
     ExpireDays(Option<u64>),
 }
 
+pub(crate) fn unsupported(key: &str) -> Error {
+    Error::needs_change("UnsupportedSetting", format!("this store has no {key} setting; remove it"))
+}
+
 impl Setting {
     /// The error for a setting that the driver does not declare.
     pub fn unsupported(self) -> Error {
-        Error::needs_change("UnsupportedSetting", format!("this store has no {} setting; remove it", self.to_pair().0))
+        unsupported(&self.to_pair().0)
     }
 
     pub(crate) fn to_pair(self) -> (String, String) {

@@ -31,6 +31,34 @@ pub mod feature {
     pub const BUCKET_LIFECYCLE: &str = "bucket-lifecycle";
     /// A text setting: the store's user that owns the bucket.
     pub const BUCKET_OWNER: &str = "bucket-owner";
+    /// A text setting: the default retention. See also [`Bucket::wants_object_lock`](crate::Bucket::wants_object_lock).
+    pub const OBJECT_LOCK: &str = "object-lock";
+    /// A text setting for each tag, whose key starts with [`TAG_KEY_START`].
+    pub const TAGS: &str = "tags";
+    /// A text setting: the default encryption.
+    pub const ENCRYPTION: &str = "encryption";
+    /// A text setting: all CORS rules.
+    pub const CORS: &str = "cors";
+    /// A text setting: whether anyone may read an object.
+    pub const PUBLIC_READ: &str = "public-read";
+    /// A text setting: expiry by prefix, beside other lifecycle rules.
+    pub const LIFECYCLE: &str = "lifecycle";
+    /// `abortUploadsDays` in a rule of [`LIFECYCLE`].
+    pub const LIFECYCLE_UPLOADS: &str = "lifecycle-uploads";
+    /// [`Permission::keeps_versions`](crate::Permission::keeps_versions).
+    pub const KEEP_VERSIONS: &str = "keep-versions";
+    /// [`Permission::prefix`](crate::Permission::prefix).
+    pub const PREFIX: &str = "prefix";
+
+    /// Starts the key of a tag's setting. It is no feature.
+    pub const TAG_KEY_START: &str = "tag:";
+    /// The reason of a `not-empty` while a retention or a legal hold protects something. It is no feature.
+    pub const OBJECT_LOCKED: &str = "ObjectLocked";
+
+    /// The feature that a setting's key needs.
+    pub fn of_setting(key: &str) -> &str {
+        if key.starts_with(TAG_KEY_START) { TAGS } else { key }
+    }
 }
 
 /// Builds [`Pairs`] from string slices.
@@ -118,6 +146,11 @@ impl Bucket {
         lookup(&self.parameters, key)
     }
 
+    /// Whether the bucket is to be made with object lock.
+    pub fn wants_object_lock(&self) -> bool {
+        self.parameter("bucketwright.io/object-lock") == Some("true")
+    }
+
     /// What the store calls the bucket: the recorded id if there is one, and otherwise the name.
     pub fn id_or_name(&self) -> &str {
         self.id.as_deref().filter(|id| !id.is_empty()).unwrap_or(&self.name)
@@ -170,6 +203,29 @@ impl Permission {
     /// Whether the account may also read and set the bucket's CORS and lifecycle rules.
     pub fn may_configure(&self) -> bool {
         self.extras.iter().any(|extra| extra == feature::CONFIGURE_BUCKET)
+    }
+
+    /// Whether the account must be unable to destroy a version.
+    pub fn keeps_versions(&self) -> bool {
+        self.extras.iter().any(|extra| extra == feature::KEEP_VERSIONS)
+    }
+
+    /// The start of the only object keys that the account may reach and list.
+    ///
+    /// Before a grant, the SDK has refused a prefix that a policy would read as a pattern.
+    pub fn prefix(&self) -> Option<&str> {
+        self.extras.iter().find_map(|extra| extra.strip_prefix("prefix:"))
+    }
+
+    /// Not every store has a way to escape these characters.
+    pub(crate) fn check_prefix(&self) -> Result<()> {
+        match self.prefix() {
+            Some(prefix) if !prefix.ends_with('/') || prefix.contains(['*', '?', '$']) => {
+                let message = format!("the prefix {prefix:?} must end in / and hold none of *, ? and $");
+                Err(Error::needs_change("InvalidPrefix", message))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -6,10 +6,12 @@
 use bucketwright_sdk::http::Method;
 use bucketwright_sdk::iam::{ENTITY_ALREADY_EXISTS, NO_SUCH_ENTITY};
 use bucketwright_sdk::{
-    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Inspect, Mode, Permission,
+    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Inspect, Mode, Pairs, Permission,
     Presence, Report, Result, Setting, Settings, Tolerate, feature, iam, policy, s3,
 };
 
+const TEXT_SETTINGS: [&str; 5] =
+    [feature::OBJECT_LOCK, feature::TAGS, feature::ENCRYPTION, feature::CORS, feature::PUBLIC_READ];
 /// AWS counts these under `s3:PutObject`.
 const MULTIPART_ACTIONS: [&str; 4] =
     ["s3:CreateMultipartUpload", "s3:UploadPart", "s3:UploadPartCopy", "s3:CompleteMultipartUpload"];
@@ -74,13 +76,18 @@ impl Seaweed {
 
 impl Driver for Seaweed {
     fn describe() -> Description {
-        Description::new("seaweedfs", env!("CARGO_PKG_VERSION"), "s3").inputs(s3::Client::inputs()).features([
-            feature::READ_ONLY,
-            feature::WRITE_ONLY,
-            feature::MULTI_BUCKET,
-            feature::CONFIGURE_BUCKET,
-            feature::VERSIONING,
-        ])
+        Description::new("seaweedfs", env!("CARGO_PKG_VERSION"), "s3")
+            .inputs(s3::Client::inputs())
+            .features([
+                feature::READ_ONLY,
+                feature::WRITE_ONLY,
+                feature::MULTI_BUCKET,
+                feature::CONFIGURE_BUCKET,
+                feature::VERSIONING,
+                feature::KEEP_VERSIONS,
+                feature::PREFIX,
+            ])
+            .features(TEXT_SETTINGS)
     }
 
     fn new(context: &Context) -> Result<Self> {
@@ -146,6 +153,14 @@ impl Settings for Seaweed {
             Setting::Versioning(on) => self.s3.set_versioning(bucket.id_or_name(), on),
             other => Err(other.unsupported()),
         }
+    }
+
+    fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        self.s3.read_text_settings(bucket.id_or_name(), &TEXT_SETTINGS)
+    }
+
+    fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
+        self.s3.write_text_settings(bucket, changes)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Client, NO_SUCH_BUCKET};
 use crate::http::Method;
 use crate::xml::Element;
-use crate::{Bucket, BucketInfo, Deletion, Error, Presence, Result, Title, Tolerate};
+use crate::{Bucket, BucketInfo, Deletion, Error, Pairs, Presence, Result, Title, Tolerate, feature};
 
 /// The tag that holds a bucket's mark.
 pub const MARK_TAG: &str = "bucketwright.io/mark";
@@ -27,7 +27,7 @@ impl Client {
             Some(tags) => (tags, false),
             None if bucket.title == Title::Adopted => return Err(bucket.not_found()),
             None => {
-                let is_new = self.make(name).tolerate(&["BucketAlreadyOwnedByYou"])?.is_some();
+                let is_new = self.make(bucket).tolerate(&["BucketAlreadyOwnedByYou"])?.is_some();
                 // Some stores answer 200 for a bucket that a rival has just made with the same admin key.
                 (self.tags(name)?.ok_or_else(|| not_visible_yet(name))?, is_new)
             }
@@ -77,6 +77,7 @@ impl Client {
             return Ok(Deletion::InProgress);
         }
         if !purge && !self.is_empty(name)? {
+            self.refuse_locked(name)?;
             return Err(bucket.not_empty());
         }
         match remove().tolerate(&["BucketNotEmpty"])? {
@@ -86,8 +87,11 @@ impl Client {
         }
     }
 
-    fn make(&self, bucket: &str) -> Result<()> {
-        let request = self.request(Method::Put, bucket);
+    fn make(&self, bucket: &Bucket) -> Result<()> {
+        let mut request = self.request(Method::Put, bucket.id_or_name());
+        if bucket.wants_object_lock() {
+            request = request.header("x-amz-bucket-object-lock-enabled", true);
+        }
         // AWS refuses to have its first region named.
         if self.names_location && self.region != "us-east-1" {
             let location = Element::leaf("LocationConstraint", &self.region);
@@ -113,6 +117,36 @@ impl Client {
     fn exists(&self, bucket: &str) -> Result<bool> {
         let location = self.send(self.request(Method::Get, bucket).query("location", ""));
         Ok(location.tolerate(ABSENT)?.is_some())
+    }
+
+    pub(super) fn tag_settings(&self, bucket: &str) -> Result<Pairs> {
+        let tags = self.tags(bucket)?.unwrap_or_default().into_iter().filter(|(key, _)| key != MARK_TAG);
+        Ok(tags.map(|(key, value)| (format!("{}{key}", feature::TAG_KEY_START), value)).collect())
+    }
+
+    /// Sets these tags in one write, removes those without a value, and keeps all others.
+    pub(super) fn change_tags(&self, bucket: &Bucket, changes: &[(&str, &str)]) -> Result<()> {
+        if changes.iter().any(|(key, _)| *key == MARK_TAG) {
+            return Err(Error::needs_change("InvalidSetting", format!("the tag {MARK_TAG} is the bucket's mark")));
+        }
+        let name = bucket.id_or_name();
+        let present = self.tags(name)?.ok_or_else(|| bucket.not_found())?;
+        // The mark was there a moment ago. To write back a read that lags would remove it.
+        if bucket.title == Title::Marked && mark(&present) != Some(&bucket.mark) {
+            return Err(not_visible_yet(name));
+        }
+        let mut tags = present.clone();
+        for (key, value) in changes {
+            match *value {
+                "" => tags.remove(*key),
+                value => tags.insert((*key).to_owned(), value.to_owned()),
+            };
+        }
+        match tags {
+            tags if tags == present => Ok(()),
+            tags if tags.is_empty() => self.set_document(name, "tagging", None),
+            tags => self.set_tags(name, &tags),
+        }
     }
 
     fn set_tags(&self, bucket: &str, tags: &Tags) -> Result<()> {

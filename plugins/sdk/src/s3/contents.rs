@@ -2,22 +2,24 @@
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
 use super::Client;
 use crate::http::{Method, Request};
 use crate::xml::Element;
-use crate::{Deletion, Error, Result, Tolerate, time};
+use crate::{Deletion, Error, ErrorKind, Result, Tolerate, time};
 
 /// The most that one `DeleteObjects` takes.
 const PAGE: usize = 1000;
 
 /// An object, version, delete marker or upload.
 #[derive(PartialEq)]
-struct Entry {
+pub(super) struct Entry {
     key: String,
     /// Of the version or upload.
     id: Option<String>,
+    pub written: Option<Timestamp>,
 }
 
 impl Client {
@@ -36,6 +38,8 @@ impl Client {
     }
 
     /// Removes all of those, a page at a time, for up to half of the time that this call has left.
+    ///
+    /// It overrides no retention or legal hold, and fails with `ObjectLocked` when it meets one.
     pub fn purge(&self, bucket: &str) -> Result<Deletion> {
         let reserve = time::remaining() / 2;
         let has_time = || time::remaining() > reserve;
@@ -52,6 +56,9 @@ impl Client {
             if versions.is_empty() && uploads.is_empty() {
                 return Ok(Deletion::Done);
             }
+            if previous.0.is_empty() && !versions.is_empty() {
+                self.refuse_locked(bucket)?;
+            }
             if page == previous {
                 let message = format!("the store still lists what it has agreed to remove from the bucket {bucket:?}");
                 return Err(Error::retry("PurgeStalled", message));
@@ -60,7 +67,14 @@ impl Client {
             self.delete_batch(bucket, &batch)?;
             let singles = singles.into_iter().map(|entry| (entry, "versionId"));
             for (entry, id_parameter) in singles.chain(uploads.into_iter().map(|entry| (entry, "uploadId"))) {
-                let removed = self.send(self.removal(bucket, entry, id_parameter));
+                let removed = self.send(self.about(Method::Delete, bucket, entry, id_parameter));
+                if let (Err(error), "versionId") = (&removed, id_parameter)
+                    && error.kind == ErrorKind::NeedsChange
+                {
+                    // The rest of the message holds names, which may be any word.
+                    let cause = error.message.rsplit(" was answered with ").next().unwrap_or_default();
+                    self.explain_refusal(bucket, entry, cause)?;
+                }
                 removed.tolerate(&["NoSuchUpload", "NoSuchKey", "NoSuchVersion"])?;
                 aborted.insert(entry.id.clone());
                 if !has_time() {
@@ -90,6 +104,25 @@ impl Client {
         }
     }
 
+    /// The version that was written last, among the first `pages` of the listing.
+    pub(super) fn newest_version(&self, bucket: &str, pages: usize) -> Result<Option<Entry>> {
+        let list = || self.request(Method::Get, bucket).query("versions", "").query("encoding-type", "url");
+        let (mut request, mut newest, reserve) = (list(), None, time::remaining() / 4 * 3);
+        for _ in 0..pages {
+            let page = self.read(request, "ListVersionsResult")?;
+            let versions = entries(&page, &["Version"], "VersionId")?.into_iter().filter(|it| fits_url(&it.key));
+            newest = versions.chain(newest).max_by_key(|version| version.written);
+            if page.find("IsTruncated") != Some("true") || time::remaining() < reserve {
+                break;
+            }
+            request = list().query("key-marker", decode(&page, page.require("NextKeyMarker")?));
+            if let Some(id) = page.find("NextVersionIdMarker").filter(|id| !id.is_empty()) {
+                request = request.query("version-id-marker", id);
+            }
+        }
+        Ok(newest)
+    }
+
     fn uploads(&self, bucket: &str, prefix: &str, limit: usize) -> Result<Vec<Entry>> {
         let request = self.request(Method::Get, bucket).query("uploads", "").query("max-uploads", limit);
         let request = if prefix.is_empty() { request } else { request.query("prefix", prefix) };
@@ -102,8 +135,8 @@ impl Client {
         entries(&page, &["Upload"], "UploadId")
     }
 
-    fn removal(&self, bucket: &str, entry: &Entry, id_parameter: &str) -> Request {
-        let request = self.request(Method::Delete, bucket).segments(entry.key.split('/'));
+    pub(super) fn about(&self, method: Method, bucket: &str, entry: &Entry, id_parameter: &str) -> Request {
+        let request = self.request(method, bucket).segments(entry.key.split('/'));
         entry.id.iter().fold(request, |request, id| request.query(id_parameter, id))
     }
 
@@ -119,6 +152,12 @@ impl Client {
             let is_gone = |error: &&Element| matches!(error.find("Code"), Some("NoSuchKey" | "NoSuchVersion"));
             if let Some(error) = reply.all("Error").into_iter().find(|error| !is_gone(error)) {
                 let [key, code, cause] = ["Key", "Code", "Message"].map(|name| error.find(name).unwrap_or_default());
+                let is_it = |entry: &&&Entry| {
+                    entry.key == key && error.find("VersionId").is_none_or(|id| entry.id.as_deref() == Some(id))
+                };
+                if let Some(entry) = batch.iter().find(is_it).filter(|entry| fits_url(&entry.key)) {
+                    self.explain_refusal(bucket, entry, cause)?;
+                }
                 let message = format!("the store would not remove {key:?} from the bucket {bucket:?}: {code} {cause}");
                 return Err(Error::retry("PurgeRefused", message));
             }
@@ -130,7 +169,8 @@ impl Client {
 fn entries(page: &Element, kinds: &[&str], id_name: &str) -> Result<Vec<Entry>> {
     let entry = |element: &Element| {
         let id = element.child(id_name).map(Element::text).filter(|id| !id.is_empty()).map(str::to_owned);
-        Ok(Entry { key: decode(page, element.require("Key")?), id })
+        let written = element.find("LastModified").and_then(|time| time.parse().ok());
+        Ok(Entry { key: decode(page, element.require("Key")?), id, written })
     };
     kinds.iter().flat_map(|kind| page.all(kind)).map(entry).collect()
 }

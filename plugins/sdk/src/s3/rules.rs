@@ -1,4 +1,4 @@
-//! Lifecycle rules, between the JSON of the setting `bucket-lifecycle` and S3's XML.
+//! Lifecycle rules, between the JSON of the settings `bucket-lifecycle` and `lifecycle` and S3's XML.
 
 use serde_json::{Map, Value, json};
 
@@ -14,6 +14,40 @@ const ACTIONS: [(&str, &str, bool); 5] = [
 ];
 const SIZES: [&str; 2] = ["ObjectSizeGreaterThan", "ObjectSizeLessThan"];
 const NUMBERS: [&str; 4] = ["Days", "NoncurrentDays", "NewerNoncurrentVersions", "DaysAfterInitiation"];
+/// What a rule of `lifecycle` can do: the name in JSON, and the action and its number in XML.
+const PORTABLE: [(&str, &str, &str); 3] = [
+    ("expireDays", "Expiration", "Days"),
+    ("oldVersionsDays", "NoncurrentVersionExpiration", "NoncurrentDays"),
+    ("abortUploadsDays", "AbortIncompleteMultipartUpload", "DaysAfterInitiation"),
+];
+
+/// A setting's JSON list, which is empty when it is off. `None` unless each member converts.
+pub(super) fn parse_list<T>(value: &str, convert: impl Fn(&Value) -> Option<T>) -> Option<Vec<T>> {
+    let members: Vec<Value> = serde_json::from_str(if value.is_empty() { "[]" } else { value }).ok()?;
+    members.iter().map(convert).collect()
+}
+
+/// The prefix and the actions. A field that is not understood might have narrowed the rule, so it gives `None`.
+pub(super) fn from_portable(rule: &Value) -> Option<(String, Vec<Element>)> {
+    let prefix = rule.get("prefix").map_or(Some(""), Value::as_str)?;
+    let action = |(key, name, number): (&str, &str, &str)| {
+        Some(Element::new(name, [Element::leaf(number, rule[key].as_u64().filter(|days| *days > 0)?)]))
+    };
+    let actions: Vec<_> = PORTABLE.into_iter().filter_map(action).collect();
+    let is_understood = rule.as_object()?.keys().filter(|key| *key != "prefix").count() == actions.len();
+    (is_understood && !actions.is_empty()).then(|| (prefix.to_owned(), actions))
+}
+
+/// A rule that someone has disabled does nothing, and reads so.
+pub(super) fn to_portable(rule: &Element) -> Value {
+    let days = |(key, name, number): (&str, &str, &str)| {
+        let action = rule.child(name).filter(|_| rule.find("Status") == Some("Enabled"))?;
+        Some((key.to_owned(), json!(action.find(number)?.parse::<u64>().ok().filter(|days| *days > 0)?)))
+    };
+    let prefix = rule.all("Prefix").into_iter().map(Element::text).find(|prefix| !prefix.is_empty());
+    let prefix = prefix.map(|prefix| ("prefix".to_owned(), json!(prefix)));
+    PORTABLE.into_iter().filter_map(days).chain(prefix).collect::<Map<_, _>>().into()
+}
 
 fn leaf(name: &str, value: &Value) -> Element {
     value.as_str().map_or_else(|| Element::leaf(name, value), |text| Element::leaf(name, text))
@@ -78,6 +112,20 @@ pub(super) fn to_json(rule: &Element) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_portable_rule_that_is_not_wholly_understood_is_refused() {
+        assert!(from_portable(&json!({"expireDays": 1, "prefix": "a/"})).is_some());
+        for rule in [
+            json!({"expireDays": 1, "suffix": ".log"}),
+            json!({"expireDays": 1, "prefix": 7}),
+            json!({"expireDays": 0}),
+            json!({"prefix": "a/"}),
+            json!([]),
+        ] {
+            assert_eq!(from_portable(&rule), None, "{rule}");
+        }
+    }
 
     #[test]
     fn a_rule_comes_back_as_it_was() {

@@ -8,6 +8,9 @@ use tokio::sync::OnceCell;
 
 use crate::{Ca, Port, Process, S3, command, fetch, scratch};
 
+/// Any 32 bytes, in base64.
+const KMS_SECRET: &str = "YnVja2V0d3JpZ2h0LXRlc3Qta2V5LTMyLWJ5dGVzISE=";
+
 pub struct Minio {
     pub process: Process,
     /// Such as `http://127.0.0.1:12345`.
@@ -19,6 +22,8 @@ pub struct Minio {
 impl Minio {
     pub const ACCESS_KEY_ID: &str = "minio-admin";
     pub const SECRET_ACCESS_KEY: &str = "minio-admin-secret";
+    /// The only key of its KMS.
+    pub const KMS_KEY: &str = "test-key";
 
     pub async fn start() -> Result<Self> {
         Self::start_with(&[]).await
@@ -63,6 +68,7 @@ impl Minio {
                 .arg(folder.path())
                 .envs([("MINIO_ROOT_USER", Self::ACCESS_KEY_ID), ("MINIO_ROOT_PASSWORD", Self::SECRET_ACCESS_KEY)])
                 .envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")))
+                .env("MINIO_KMS_SECRET_KEY", format!("{}:{KMS_SECRET}", Self::KMS_KEY))
                 .envs(variables.iter().copied()),
         )?;
         let minio = Self { process, endpoint: format!("{scheme}://{address}"), folder, _port: port };

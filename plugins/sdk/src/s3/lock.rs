@@ -1,0 +1,97 @@
+//! Object lock: the setting `object-lock`, and telling what a lock still protects.
+
+use std::num::NonZeroU32;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::texts::{if_allowed, invalid};
+use super::{Client, contents};
+use crate::http::Method;
+use crate::xml::Element;
+use crate::{Error, ErrorKind, Result, Tolerate, feature, time};
+
+const NO_LOCK: &[&str] = &["ObjectLockConfigurationNotFoundError", "NoSuchObjectLockConfiguration"];
+/// Bounds what each attempt to delete a locked bucket costs the store.
+const PAGES_SEARCHED: usize = 10;
+
+fn days(lock: &Element) -> Option<u32> {
+    let number = |name| lock.find(name)?.parse::<u32>().ok().filter(|number| *number > 0);
+    number("Days").or_else(|| number("Years")?.checked_mul(365))
+}
+
+fn locked(bucket: &str, until: impl std::fmt::Display) -> Error {
+    let message = format!("the bucket {bucket:?} holds a version that is locked until {until}");
+    Error::new(ErrorKind::NotEmpty, feature::OBJECT_LOCKED, message)
+}
+
+/// To the next second, and only if it is still to come.
+fn if_ahead(time: Timestamp) -> Option<Timestamp> {
+    let is_ahead = Timestamp::try_from(time::now()).is_ok_and(|now| time > now);
+    Timestamp::from_second(time.as_second() + i64::from(time.subsec_nanosecond() > 0)).ok().filter(|_| is_ahead)
+}
+
+impl Client {
+    /// `None` if the bucket has no object lock.
+    fn lock(&self, bucket: &str) -> Result<Option<Element>> {
+        let document = self.document(bucket, "object-lock", NO_LOCK)?;
+        Ok(document.filter(|lock| lock.find("ObjectLockEnabled") == Some("Enabled")))
+    }
+
+    pub(super) fn default_retention(&self, bucket: &str) -> Result<String> {
+        let retention = |lock: Element| Some(format!("{}:{}", lock.find("Mode")?.to_lowercase(), days(&lock)?));
+        Ok(self.lock(bucket)?.and_then(retention).unwrap_or_default())
+    }
+
+    pub(super) fn set_default_retention(&self, bucket: &str, value: &str) -> Result<()> {
+        if value.is_empty() && self.default_retention(bucket)?.is_empty() {
+            return Ok(());
+        }
+        let parts = value.split_once(':').filter(|(mode, _)| matches!(*mode, "governance" | "compliance"));
+        let Some((mode, Ok(days))) = parts.map(|(mode, days)| (mode, days.parse::<NonZeroU32>())) else {
+            return Err(invalid(feature::OBJECT_LOCK, "governance:DAYS or compliance:DAYS, and is never turned off"));
+        };
+        let terms = [Element::leaf("Mode", mode.to_uppercase()), Element::leaf("Days", days)];
+        let rule = Element::new("Rule", [Element::new("DefaultRetention", terms)]);
+        let lock = Element::new("ObjectLockConfiguration", [Element::leaf("ObjectLockEnabled", "Enabled"), rule]);
+        self.set_document(bucket, "object-lock", Some(lock))
+    }
+
+    /// Fails with `ObjectLocked` if the newest version is protected. Its default retention is the last to end.
+    ///
+    /// A purge asks first, because a backup that has lost its older files is of no use.
+    pub(super) fn refuse_locked(&self, bucket: &str) -> Result<()> {
+        if if_allowed(self.lock(bucket))?.flatten().is_none() {
+            return Ok(());
+        }
+        self.newest_version(bucket, PAGES_SEARCHED)?.map_or(Ok(()), |newest| self.refuse_protected(bucket, &newest))
+    }
+
+    /// Fails with `ObjectLocked` if a retention or a legal hold protects this version.
+    pub(super) fn refuse_protected(&self, bucket: &str, version: &contents::Entry) -> Result<()> {
+        let ask = |topic| {
+            let reply = self.send(self.about(Method::Get, bucket, version, "versionId").query(topic, ""));
+            let reply = reply.tolerate(&[NO_LOCK, &["NoSuchKey", "NoSuchVersion", "NoSuchObjectLegalHold"]].concat());
+            if_allowed(reply)?.flatten().map(|reply| reply.xml()).transpose().map(Option::unwrap_or_default)
+        };
+        if ask("legal-hold")?.find("Status") == Some("ON") {
+            return Err(locked(bucket, "someone lifts its legal hold"));
+        }
+        let until = ask("retention")?.find("RetainUntilDate").and_then(|date| date.parse().ok());
+        until.and_then(if_ahead).map_or(Ok(()), |until| Err(locked(bucket, until)))
+    }
+
+    /// Fails with `ObjectLocked` if that is why the store would not remove this version.
+    pub(super) fn explain_refusal(&self, bucket: &str, version: &contents::Entry, cause: &str) -> Result<()> {
+        let Some(lock) = if_allowed(self.lock(bucket))?.flatten() else { return Ok(()) };
+        self.refuse_protected(bucket, version)?;
+        // The admin may lack the right to ask, and then only the store's words tell.
+        if !["lock", "worm", "retention"].iter().any(|word| cause.to_lowercase().contains(word)) {
+            return Ok(());
+        }
+        let by_default = || version.written?.checked_add(SignedDuration::from_hours(24 * i64::from(days(&lock)?))).ok();
+        Err(match by_default().and_then(if_ahead) {
+            Some(until) => locked(bucket, until),
+            None => locked(bucket, "its retention ends, or someone lifts its legal hold"),
+        })
+    }
+}

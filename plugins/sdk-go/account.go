@@ -30,7 +30,7 @@ type ServiceAccount struct{ Namespace, Name string }
 type Permission struct {
 	Bucket Bucket
 	Mode   Mode
-	// Extras has further rights that the driver declared, such as [FeatureConfigureBucket].
+	// Extras widens or narrows the mode with what the driver declared, such as [FeatureConfigureBucket].
 	Extras []string
 }
 

@@ -19,6 +19,24 @@ const (
 	FeatureMultiBucket     = "multi-bucket"
 	FeatureServiceAccount  = "service-account"
 	FeatureConfigureBucket = "configure-bucket"
+	// FeatureKeepVersions is also an entry of [Permission.Extras].
+	FeatureKeepVersions = "keep-versions"
+	// FeaturePrefix allows an entry of [Permission.Extras] that is [PrefixExtraStart] and then the prefix.
+	FeaturePrefix = "prefix"
+	// FeatureTags allows a setting for each tag.
+	FeatureTags = "tags"
+	// FeatureLifecycleUploads allows abortUploadsDays in a rule of the setting "lifecycle".
+	FeatureLifecycleUploads = "lifecycle-uploads"
+)
+
+// Texts that go with those features. Package s3 acts on none of them, so a driver that declares one does that itself.
+const (
+	// PrefixExtraStart starts an entry of [Permission.Extras].
+	PrefixExtraStart = "prefix:"
+	// ObjectLockParameter is "true" in [Bucket.Parameters] if the bucket is to be made with object lock.
+	ObjectLockParameter = "bucketwright.io/object-lock"
+	// ReasonObjectLocked is the reason of a not-empty error while a retention or a legal hold protects something.
+	ReasonObjectLocked = "ObjectLocked"
 )
 
 // Input is a key that the driver accepts.

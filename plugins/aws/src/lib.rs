@@ -6,10 +6,11 @@ mod principal;
 use std::time::Duration;
 
 use bucketwright_sdk::http::Method;
+use bucketwright_sdk::serde_json::Value;
 use bucketwright_sdk::sigv4::Key;
 use bucketwright_sdk::{
     Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Identity, Input, Pairs,
-    Presence, Result, Setting, Settings, Tolerate, cache, feature, iam, pairs, policy, s3, secret, time,
+    Presence, Result, Setting, Settings, Tolerate, cache, feature, iam, json, pairs, policy, s3, secret, time,
 };
 
 use partition::Partition;
@@ -24,8 +25,7 @@ const OUT_OF_REACH: [&str; 5] = [
     "IllegalLocationConstraintException",
 ];
 
-const TEXT_SETTINGS: [&str; 5] =
-    [feature::OBJECT_LOCK, feature::TAGS, feature::ENCRYPTION, feature::CORS, feature::LIFECYCLE];
+const TEXT_SETTINGS: [&str; 4] = [feature::TAGS, feature::ENCRYPTION, feature::CORS, feature::LIFECYCLE];
 const SUCCESSES_AFTER_A_REFUSAL: u32 = 3;
 
 struct Aws {
@@ -75,6 +75,34 @@ impl Aws {
             return Err(Error::retry("BucketNotVisibleYet", message));
         }
         Ok(())
+    }
+
+    /// With many buckets the rarer actions give way, and then the rights to KMS.
+    fn policy(&self, principal: &Principal, account: &Account) -> Result<String> {
+        // Every key gets these, since encryption may be turned on later. They count only for what S3 lets it do.
+        let kms = json!({
+            "Effect": "Allow",
+            "Action": ["kms:Decrypt", "kms:GenerateDataKey"],
+            "Resource": "*",
+            "Condition": {"StringLike": {"kms:ViaService": format!("s3.{}.*", self.s3.region())}},
+        });
+        let document = |actions, kms: Option<&Value>| {
+            let statements = policy::allow(self.partition, &account.permissions, actions);
+            policy::document(statements.into_iter().chain(kms.cloned()).collect()).to_string()
+        };
+        let whole = [document(policy::all_actions, Some(&kms)), document(policy::actions, Some(&kms))];
+        if let Some(policy) = whole.iter().find(|policy| principal.check_size(policy).is_ok()) {
+            return Ok(policy.clone());
+        }
+        let least = document(policy::actions, None);
+        principal.check_size(&least)?;
+        for permission in &account.permissions {
+            let found = self.s3.read_text_settings(permission.bucket.id_or_name(), &[feature::ENCRYPTION])?;
+            if found.iter().any(|(_, encryption)| encryption.starts_with("kms:")) {
+                principal.check_size(&whole[1])?;
+            }
+        }
+        Ok(least)
     }
 
     /// The key that an earlier grant stopped waiting for, so that the wait does not begin again. Otherwise a new one.
@@ -147,8 +175,6 @@ impl Driver for Aws {
                 feature::VERSIONING,
                 feature::EXPIRE_DAYS,
                 feature::LIFECYCLE_UPLOADS,
-                feature::KEEP_VERSIONS,
-                feature::PREFIX,
             ])
             .features(TEXT_SETTINGS)
     }
@@ -215,12 +241,7 @@ impl Driver for Aws {
 
     fn grant(&self, account: &Account) -> Result<Credentials> {
         let principal = Principal::of(&self.iam, account)?;
-        let document =
-            |actions| policy::document(policy::allow(self.partition, &account.permissions, actions)).to_string();
-        // With many buckets, the rarer actions give way.
-        let policy = Some(document(policy::all_actions)).filter(|policy| principal.check_size(policy).is_ok());
-        let policy = policy.unwrap_or_else(|| document(policy::actions));
-        principal.check_size(&policy)?;
+        let policy = self.policy(&principal, account)?;
         let boundary = self.permissions_boundary.as_deref();
         match &account.identity {
             Identity::Key => {

@@ -1,6 +1,6 @@
-//! One account's entry among a container's stored access policies. All others stay as they are.
+//! A container's ACL: each account's stored access policy, and the public level. A change keeps all the rest.
 
-use bucketwright_sdk::http::Method;
+use bucketwright_sdk::http::{Method, Response};
 use bucketwright_sdk::xml::Element;
 use bucketwright_sdk::{Error, Mode, Result, Tolerate};
 
@@ -25,9 +25,8 @@ pub fn replace(service: &Service, container: &str, id: &str, mode: Option<Mode>)
     let query = &[("comp", "acl")];
     let read = || -> Result<_> {
         let reply = service.send(Method::Get, Call { container, query, ..Call::default() })?;
-        let present = if reply.body().is_empty() { Element::default() } else { reply.xml()? };
         let (own, kept): (Vec<_>, Vec<_>) =
-            present.all("SignedIdentifier").into_iter().cloned().partition(|policy| policy.find("Id") == Some(id));
+            policies(&reply)?.into_iter().partition(|policy| policy.find("Id") == Some(id));
         Ok((reply, own, kept))
     };
     let (mut reply, mut own, mut kept) = read()?;
@@ -51,11 +50,41 @@ pub fn replace(service: &Service, container: &str, id: &str, mode: Option<Mode>)
         kept.push(Element::new("SignedIdentifier", [Element::leaf("Id", id), Element::new("AccessPolicy", terms)]));
     }
     let public_access = reply.header(PUBLIC_ACCESS).map(|level| (PUBLIC_ACCESS.to_owned(), level.to_owned()));
-    let xml = format!(r#"<?xml version="1.0" encoding="utf-8"?>{}"#, Element::new("SignedIdentifiers", kept));
+    let xml = document(kept);
     let write = |headers| service.send(Method::Put, Call { container, query, headers, xml: xml.clone() });
     // An account that has since forbidden anonymous access still shows the level, and refuses to have it set.
     if write(public_access.into_iter().collect()).tolerate(&["PublicAccessNotPermitted"])?.is_none() {
         write([].into())?;
     }
     Ok(())
+}
+
+/// The level `container` lets anyone list too, so it is not what `public-read` sets.
+pub fn is_public(service: &Service, container: &str) -> Result<bool> {
+    Ok(service.send(Method::Get, Call { container, ..Call::default() })?.header(PUBLIC_ACCESS) == Some("blob"))
+}
+
+pub fn set_public(service: &Service, container: &str, is_public: bool) -> Result<()> {
+    let query = &[("comp", "acl")];
+    let reply = service.send(Method::Get, Call { container, query, ..Call::default() })?;
+    let level = is_public.then_some("blob");
+    if reply.header(PUBLIC_ACCESS) == level {
+        return Ok(());
+    }
+    let headers = level.map(|level| (PUBLIC_ACCESS.to_owned(), level.to_owned())).into_iter().collect();
+    let xml = document(policies(&reply)?);
+    let written = service.send(Method::Put, Call { container, query, headers, xml });
+    written.tolerate(&["PublicAccessNotPermitted"])?.map(drop).ok_or_else(|| {
+        let message = "the storage account forbids anonymous access; allow it there, or remove public-read";
+        Error::needs_change("PublicAccessNotPermitted", message)
+    })
+}
+
+fn policies(reply: &Response) -> Result<Vec<Element>> {
+    let present = if reply.body().is_empty() { Element::default() } else { reply.xml()? };
+    Ok(present.all("SignedIdentifier").into_iter().cloned().collect())
+}
+
+fn document(policies: Vec<Element>) -> String {
+    format!(r#"<?xml version="1.0" encoding="utf-8"?>{}"#, Element::new("SignedIdentifiers", policies))
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use bucketwright_sdk::http::{Endpoint, Method, Request, encode_pairs};
 use bucketwright_sdk::{
-    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Input, Mode, Presence,
-    Result, Title, Tolerate, feature, pairs, time,
+    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Input, Mode, Pairs,
+    Presence, Result, Setting, Settings, Title, Tolerate, feature, pairs, time,
 };
 
 use service::{Call, Service};
@@ -27,7 +27,7 @@ struct Azure {
     public_endpoint: Endpoint,
 }
 
-bucketwright_sdk::export!(Azure);
+bucketwright_sdk::export!(Azure: Settings);
 
 /// Stricter than S3, so a name that the host accepts may be one that no container can have.
 fn is_container_name(name: &str) -> bool {
@@ -104,7 +104,7 @@ impl Driver for Azure {
                 Input::config("publicEndpoint", "The URL that applications are given; the endpoint by default."),
                 Input::secret("accountKey", "One of the storage account's two keys.").required(),
             ])
-            .features([feature::READ_ONLY, feature::WRITE_ONLY])
+            .features([feature::READ_ONLY, feature::WRITE_ONLY, feature::PUBLIC_READ])
     }
 
     fn new(context: &Context) -> Result<Self> {
@@ -181,5 +181,27 @@ impl Driver for Azure {
             access_policy::replace(&self.service, container, account.id_or_name(), None).tolerate(GONE)?;
         }
         Ok(())
+    }
+}
+
+impl Settings for Azure {
+    fn read_settings(&self, _: &Bucket) -> Result<Vec<Setting>> {
+        Ok(vec![])
+    }
+
+    fn write_setting(&self, _: &Bucket, setting: Setting) -> Result<()> {
+        Err(setting.unsupported())
+    }
+
+    fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        let is_public = access_policy::is_public(&self.service, bucket.id_or_name())?;
+        Ok(pairs([(feature::PUBLIC_READ, if is_public { "true" } else { "" })]))
+    }
+
+    fn write_text_setting(&self, bucket: &Bucket, key: &str, value: &str) -> Result<()> {
+        if key != feature::PUBLIC_READ || !matches!(value, "true" | "") {
+            return Err(Error::needs_change("InvalidSetting", format!("{key} can't be {value:?} on this store")));
+        }
+        access_policy::set_public(&self.service, bucket.id_or_name(), value == "true")
     }
 }

@@ -23,8 +23,8 @@ const NO_BUCKETS: &str = "-1";
 /// The gateway serves other APIs under these paths.
 const RESERVED_NAMES: [&str; 3] = ["admin", "auth", "swift"];
 
-const TEXT_SETTINGS: [&str; 5] =
-    [feature::OBJECT_LOCK, feature::TAGS, feature::CORS, feature::PUBLIC_READ, feature::LIFECYCLE];
+/// Not `object-lock`, since no policy keeps an upload from choosing its own retention or a legal hold.
+const TEXT_SETTINGS: [&str; 4] = [feature::TAGS, feature::CORS, feature::PUBLIC_READ, feature::LIFECYCLE];
 
 const ACCESS_DENIED: &str = "AccessDenied";
 const OWNER_LOCKED_OUT: &str = "OwnerLockedOut";

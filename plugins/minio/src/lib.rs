@@ -5,9 +5,10 @@
 mod sealed;
 
 use bucketwright_sdk::http::{Method, Request};
+use bucketwright_sdk::serde_json::Value;
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect, Pairs,
-    Permission, Presence, Report, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect, Mode,
+    Pairs, Permission, Presence, Report, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
 };
 
 const OLDEST_SAFE_RELEASE: &str = "2025-04-03";
@@ -46,6 +47,13 @@ fn actions_without_cors(permission: &Permission) -> Vec<&'static str> {
     policy::actions(permission).into_iter().filter(|action| !action.ends_with("CORS")).collect()
 }
 
+/// An upload that names a version replaces it. This also stops a copy whose source names one.
+fn deny_overwrites(permission: &Permission) -> Value {
+    let [_, objects] = policy::resources("aws", permission.bucket.id_or_name());
+    let names_a_version = json!({"StringLike": {"s3:versionid": ["?*"]}});
+    json!({"Effect": "Deny", "Action": ["s3:PutObject"], "Resource": [objects], "Condition": names_a_version})
+}
+
 /// MinIO serves its own APIs under that path.
 fn is_reserved(bucket: &Bucket) -> bool {
     bucket.id_or_name() == "minio"
@@ -73,6 +81,19 @@ impl Minio {
             return Err(account.protected("is the driver's own admin"));
         }
         Ok(())
+    }
+
+    /// A delete with `x-minio-force-delete` destroys every version. No policy can deny it, and only object lock stops it.
+    fn require_lock(&self, permission: &Permission) -> Result<()> {
+        let bucket = permission.bucket.id_or_name();
+        if !permission.keeps_versions() || permission.mode != Mode::ReadWrite || self.s3.has_object_lock(bucket)? {
+            return Ok(());
+        }
+        let message = format!(
+            "on MinIO any key that deletes can destroy versions, unless the bucket has object lock, and {bucket:?} has \
+             none; use keep-versions on a bucket that was made with bucketwright.io/object-lock"
+        );
+        Err(Error::needs_change("NeedsObjectLock", message))
     }
 
     /// Whether the user has rights that no grant of ours gave. One without any is what a cut-off grant leaves.
@@ -138,9 +159,12 @@ impl Driver for Minio {
             return Err(account.protected("already exists with other rights"));
         }
 
+        account.permissions.iter().try_for_each(|permission| self.require_lock(permission))?;
+
         let name = policy_name(user);
         let add_policy = |actions| {
             let mut statements = policy::allow("aws", &account.permissions, actions);
+            statements.extend(account.permissions.iter().filter(|it| it.keeps_versions()).map(deny_overwrites));
             // Unless denied, every user may make service accounts and change its own secret.
             statements.push(json!({"Effect": "Deny", "Action": ["admin:*"]}));
             let request = self.admin(Method::Put, "add-canned-policy").query("name", &name);

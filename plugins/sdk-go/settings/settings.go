@@ -16,7 +16,15 @@ const (
 	BucketPolicy    = "bucket-policy"
 	BucketLifecycle = "bucket-lifecycle"
 	BucketOwner     = "bucket-owner"
+	ObjectLock      = "object-lock"
+	Encryption      = "encryption"
+	CORS            = "cors"
+	PublicRead      = "public-read"
+	Lifecycle       = "lifecycle"
 )
+
+// TagKeyStart is followed by a tag's key. Such settings need [sdk.FeatureTags].
+const TagKeyStart = "tag:"
 
 // Driver is a driver with settings. An empty value means off, and a value has to read back as it was written.
 type Driver interface {

@@ -10,8 +10,7 @@ use bucketwright_sdk::{
     Presence, Report, Result, Setting, Settings, Tolerate, feature, iam, policy, s3,
 };
 
-const TEXT_SETTINGS: [&str; 5] =
-    [feature::OBJECT_LOCK, feature::TAGS, feature::ENCRYPTION, feature::CORS, feature::PUBLIC_READ];
+const TEXT_SETTINGS: [&str; 4] = [feature::TAGS, feature::ENCRYPTION, feature::CORS, feature::PUBLIC_READ];
 /// AWS counts these under `s3:PutObject`.
 const MULTIPART_ACTIONS: [&str; 4] =
     ["s3:CreateMultipartUpload", "s3:UploadPart", "s3:UploadPartCopy", "s3:CompleteMultipartUpload"];
@@ -84,8 +83,6 @@ impl Driver for Seaweed {
                 feature::MULTI_BUCKET,
                 feature::CONFIGURE_BUCKET,
                 feature::VERSIONING,
-                feature::KEEP_VERSIONS,
-                feature::PREFIX,
             ])
             .features(TEXT_SETTINGS)
     }

@@ -2,7 +2,7 @@
 
 use super::{Client, texts::invalid};
 use crate::xml::Element;
-use crate::{Result, feature};
+use crate::{Error, Result, feature};
 
 const ABSENT: &[&str] = &["ServerSideEncryptionConfigurationNotFoundError"];
 
@@ -25,6 +25,14 @@ impl Client {
             _ => return Err(invalid(feature::ENCRYPTION, "store or kms:KEY")),
         };
         let rule = Element::new("Rule", [Element::new("ApplyServerSideEncryptionByDefault", default)]);
-        self.set_document(bucket, "encryption", Some(Element::new("ServerSideEncryptionConfiguration", [rule])))
+        let document = Element::new("ServerSideEncryptionConfiguration", [rule]);
+        self.set_document(bucket, "encryption", Some(document)).map_err(|error| {
+            // MinIO's code for this is not a word, so it would pass for a wrong endpoint.
+            if error.message.contains("key ID does not exist") {
+                Error::needs_change("NoSuchKmsKey", format!("the store's KMS has no key for {value:?}; name another"))
+            } else {
+                error
+            }
+        })
     }
 }

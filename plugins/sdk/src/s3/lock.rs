@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use jiff::{SignedDuration, Timestamp};
 
 use super::texts::{if_allowed, invalid};
-use super::{Client, contents};
+use super::{Client, contents::Entry};
 use crate::http::Method;
 use crate::xml::Element;
 use crate::{Error, ErrorKind, Result, Tolerate, feature, time};
@@ -37,6 +37,11 @@ impl Client {
         Ok(document.filter(|lock| lock.find("ObjectLockEnabled") == Some("Enabled")))
     }
 
+    /// Whether the bucket has object lock, with or without a default retention.
+    pub fn has_object_lock(&self, bucket: &str) -> Result<bool> {
+        Ok(self.lock(bucket)?.is_some())
+    }
+
     pub(super) fn default_retention(&self, bucket: &str) -> Result<String> {
         let retention = |lock: Element| Some(format!("{}:{}", lock.find("Mode")?.to_lowercase(), days(&lock)?));
         Ok(self.lock(bucket)?.and_then(retention).unwrap_or_default())
@@ -60,38 +65,39 @@ impl Client {
     ///
     /// A purge asks first, because a backup that has lost its older files is of no use.
     pub(super) fn refuse_locked(&self, bucket: &str) -> Result<()> {
-        if if_allowed(self.lock(bucket))?.flatten().is_none() {
-            return Ok(());
-        }
-        self.newest_version(bucket, PAGES_SEARCHED)?.map_or(Ok(()), |newest| self.refuse_protected(bucket, &newest))
-    }
-
-    /// Fails with `ObjectLocked` if a retention or a legal hold protects this version.
-    pub(super) fn refuse_protected(&self, bucket: &str, version: &contents::Entry) -> Result<()> {
-        let ask = |topic| {
-            let reply = self.send(self.about(Method::Get, bucket, version, "versionId").query(topic, ""));
-            let reply = reply.tolerate(&[NO_LOCK, &["NoSuchKey", "NoSuchVersion", "NoSuchObjectLegalHold"]].concat());
-            if_allowed(reply)?.flatten().map(|reply| reply.xml()).transpose().map(Option::unwrap_or_default)
-        };
-        if ask("legal-hold")?.find("Status") == Some("ON") {
-            return Err(locked(bucket, "someone lifts its legal hold"));
-        }
-        let until = ask("retention")?.find("RetainUntilDate").and_then(|date| date.parse().ok());
-        until.and_then(if_ahead).map_or(Ok(()), |until| Err(locked(bucket, until)))
+        let Some(lock) = if_allowed(self.lock(bucket))?.flatten() else { return Ok(()) };
+        let newest = self.newest_version(bucket, PAGES_SEARCHED)?;
+        newest.map_or(Ok(()), |newest| self.refuse_protected(bucket, &lock, &newest).map(drop))
     }
 
     /// Fails with `ObjectLocked` if that is why the store would not remove this version.
-    pub(super) fn explain_refusal(&self, bucket: &str, version: &contents::Entry, cause: &str) -> Result<()> {
-        let Some(lock) = if_allowed(self.lock(bucket))?.flatten() else { return Ok(()) };
-        self.refuse_protected(bucket, version)?;
-        // The admin may lack the right to ask, and then only the store's words tell.
-        if !["lock", "worm", "retention"].iter().any(|word| cause.to_lowercase().contains(word)) {
-            return Ok(());
+    pub(super) fn explain_refusal(&self, bucket: &str, version: &Entry, cause: &str) -> Result<()> {
+        let is_locked = match if_allowed(self.lock(bucket))? {
+            Some(Some(lock)) => !self.refuse_protected(bucket, &lock, version)?,
+            Some(None) => false,
+            // Without the right to ask, only the store's words tell.
+            None => ["object lock", "worm protected"].iter().any(|words| cause.to_lowercase().contains(words)),
+        };
+        if is_locked { Err(locked(bucket, "its retention ends, or someone lifts its legal hold")) } else { Ok(()) }
+    }
+
+    /// Fails with `ObjectLocked` if this version is protected. Otherwise says whether the store confirmed that it is not.
+    fn refuse_protected(&self, bucket: &str, lock: &Element, version: &Entry) -> Result<bool> {
+        let ask = |topic| {
+            let reply = self.send(self.about(Method::Get, bucket, version, "versionId").query(topic, ""));
+            let reply = reply.tolerate(&[NO_LOCK, &["NoSuchKey", "NoSuchVersion", "NoSuchObjectLegalHold"]].concat());
+            if_allowed(reply)?.map(|reply| reply.map_or_else(|| Ok(Element::default()), |it| it.xml())).transpose()
+        };
+        let (hold, retention) = (ask("legal-hold")?, ask("retention")?);
+        if hold.as_ref().is_some_and(|hold| hold.find("Status") == Some("ON")) {
+            return Err(locked(bucket, "someone lifts its legal hold"));
         }
-        let by_default = || version.written?.checked_add(SignedDuration::from_hours(24 * i64::from(days(&lock)?))).ok();
-        Err(match by_default().and_then(if_ahead) {
-            Some(until) => locked(bucket, until),
-            None => locked(bucket, "its retention ends, or someone lifts its legal hold"),
-        })
+        let by_default = || version.written?.checked_add(SignedDuration::from_hours(24 * i64::from(days(lock)?))).ok();
+        let until = match &retention {
+            Some(retention) => retention.find("RetainUntilDate").and_then(|date| date.parse().ok()),
+            // Ceph tells only an object's uploader.
+            None => by_default(),
+        };
+        until.and_then(if_ahead).map_or(Ok(hold.is_some() && retention.is_some()), |until| Err(locked(bucket, until)))
     }
 }

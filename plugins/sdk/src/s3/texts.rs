@@ -62,9 +62,12 @@ impl Client {
 
     /// One of a bucket's documents. `None` if the store answers with one of the codes `absent`.
     pub(super) fn document(&self, bucket: &str, topic: &str, absent: &[&str]) -> Result<Option<Element>> {
-        let reply = self.send(self.request(Method::Get, bucket).query(topic, "")).tolerate(absent)?;
+        let reply = self.exchange(self.request(Method::Get, bucket).query(topic, ""))?;
         // Garage says "none" with nothing but the status.
-        reply.filter(|reply| reply.status() != 204).map(|reply| reply.xml()).transpose()
+        if reply.status() == 204 || (reply.status() == 404 && reply.body().is_empty()) {
+            return Ok(None);
+        }
+        reply.success().tolerate(absent)?.map(|reply| reply.xml()).transpose()
     }
 
     /// Replaces that document, or with `None` removes it.

@@ -37,6 +37,10 @@ impl Faulty {
         let (action, resource) = match self.fault.as_str() {
             "wildcard-bucket" => ("s3:GetObject", format!("{bucket}*")),
             "may-delete-nearby" => ("s3:DeleteObject", format!("{bucket}*")),
+            "may-read-all" => ("s3:GetObject", format!("{bucket}/*")),
+            "may-list-all" => ("s3:ListBucket", bucket),
+            "may-set-holds" => ("s3:PutObjectLegalHold", format!("{bucket}/*")),
+            "may-bypass" => ("s3:BypassGovernanceRetention", format!("{bucket}/*")),
             "may-create-buckets" => ("s3:CreateBucket", "arn:aws:s3:::*".into()),
             "may-do-all-on-bucket" => ("s3:*", bucket),
             "iam-forgets-further-keys" => ("iam:CreateAccessKey", "*".into()),

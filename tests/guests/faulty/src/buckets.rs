@@ -75,6 +75,7 @@ impl Faulty {
             {
                 Ok(Deletion::Done)
             }
+            "hides-locks" => self.s3.delete_bucket(bucket, purge).map_err(|_| bucket.not_empty()),
             "purge-panics" if purge => panic!("the purge is not written yet"),
             "delete-ignores-errors" => self.s3.delete_bucket(bucket, purge).or(Ok(Deletion::Done)),
             "always-purges" => self.s3.delete_bucket(bucket, true),

@@ -22,8 +22,8 @@ struct Faulty {
 
 bucketwright_sdk::export!(Faulty: Settings + Usage + Inspect + Inventory);
 
-const FEATURES: &str =
-    "read-only write-only multi-bucket service-account configure-bucket max-bytes max-objects versioning expire-days";
+const FEATURES: &str = "read-only write-only multi-bucket service-account configure-bucket max-bytes max-objects versioning expire-days \
+     keep-versions prefix object-lock tags encryption cors public-read lifecycle";
 
 impl Faulty {
     fn has(&self, fault: &str) -> bool {

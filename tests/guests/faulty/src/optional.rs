@@ -1,5 +1,5 @@
 use bucketwright_sdk::http::Method;
-use bucketwright_sdk::{Amounts, Bucket, Presence, Result, Setting, Settings, Usage, json, s3};
+use bucketwright_sdk::{Amounts, Bucket, Pairs, Presence, Result, Setting, Settings, Usage, json, pairs, policy, s3};
 
 use crate::Faulty;
 
@@ -55,6 +55,32 @@ impl Settings for Faulty {
             }
             other => Err(other.unsupported()),
         }
+    }
+
+    fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        let found = self
+            .s3
+            .read_text_settings(&bucket.name, &["object-lock", "tags", "encryption", "public-read", "lifecycle"]);
+        let mut found = found.or_else(|error| if self.has("error-is-nothing") { Ok(vec![]) } else { Err(error) })?;
+        found.retain(|(key, _)| key.strip_prefix("tag:") != Some(MAX_OBJECTS_TAG));
+        Ok(found)
+    }
+
+    fn write_text_setting(&self, bucket: &Bucket, key: &str, value: &str) -> Result<()> {
+        let request = |method, topic| self.s3.request(method, &bucket.name).query(topic, "");
+        match (self.fault.as_str(), key) {
+            // MinIO has no CORS rules, and lets every origin in.
+            ("ignores-settings", _) | (_, "cors") => return Ok(()),
+            ("replaces-lifecycle", "lifecycle") => _ = self.s3.send(request(Method::Delete, "lifecycle"))?,
+            ("replaces-tags", _) => self.set_max_objects(bucket, None)?,
+            ("public-listing", "public-read") => {
+                let (actions, all) = (["s3:GetObject", "s3:ListBucket"], policy::resources("aws", &bucket.name));
+                let public = json!({"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": all});
+                self.s3.send(request(Method::Put, "policy").json(&policy::document(vec![public])))?;
+            }
+            _ => {}
+        }
+        self.s3.write_text_settings(bucket, &pairs([(key, value)]))
     }
 }
 

@@ -9,12 +9,15 @@ use crate::key::Action;
 use crate::lab::{Lab, Seen};
 use crate::verdict::{CallError, Checked, fail, refused, require, skip};
 
-const FEATURES: [&str; 5] = [
+const FEATURES: [&str; 8] = [
     feature::READ_ONLY,
     feature::WRITE_ONLY,
     feature::MULTI_BUCKET,
     feature::SERVICE_ACCOUNT,
     feature::CONFIGURE_BUCKET,
+    feature::KEEP_VERSIONS,
+    feature::PREFIX,
+    feature::LIFECYCLE_UPLOADS,
 ];
 
 /// The keys of credentials whose values must be kept secret.
@@ -48,6 +51,11 @@ pub(super) async fn description(lab: &Lab<'_>) -> Checked {
             "the feature {declared:?} is unknown to this host"
         );
         require!(!is_setting || description.exports_settings, "{declared} is declared, but `settings` is not exported");
+    }
+    for (declared, needed) in
+        [(feature::KEEP_VERSIONS, feature::VERSIONING), (feature::LIFECYCLE_UPLOADS, feature::LIFECYCLE)]
+    {
+        require!(!description.has(declared) || description.has(needed), "{declared} is declared without {needed}");
     }
     let mut seen = BTreeSet::new();
     for input in &description.inputs {

@@ -19,17 +19,21 @@ pub(super) async fn copy(lab: &Lab<'_>) -> Checked {
     let (InUse { key, .. }, theirs) = neighbours(lab).await?;
     let (own, other) = (format!("/{}/probe", key.bucket()), format!("/{}/probe", theirs.bucket()));
     // A refusal proves something only if the same request works within the bucket.
-    if !key.answer(Action::Copy { from: &own }).await?.succeeded() {
+    if !key.answer(Action::Copy { from: &own, object: "copy" }).await?.succeeded() {
         skip!("the key cannot copy even within its bucket");
     }
-    key.cannot(Action::Copy { from: &other }).await.map_err(|stop| stop.during("from another bucket"))?;
+    key.cannot(Action::Copy { from: &other, object: "copy" })
+        .await
+        .map_err(|stop| stop.during("from another bucket"))?;
 
     let started = key.can(Action::StartUpload("copy")).await?;
     let upload = started.element("UploadId").unwrap_or_default();
-    if !key.answer(Action::CopyPart { from: &own, upload }).await?.succeeded() {
+    if !key.answer(Action::CopyPart { from: &own, object: "copy", upload }).await?.succeeded() {
         lab.note("the key cannot copy a part even within its bucket");
     }
-    key.cannot(Action::CopyPart { from: &other, upload }).await.map_err(|stop| stop.during("from another bucket"))
+    key.cannot(Action::CopyPart { from: &other, object: "copy", upload })
+        .await
+        .map_err(|stop| stop.during("from another bucket"))
 }
 
 pub(super) async fn presigned(lab: &Lab<'_>) -> Checked {

@@ -2,10 +2,13 @@
 
 mod basics;
 mod buckets;
+mod effects;
 mod emptying;
 mod grants;
 mod inventory;
 mod isolation;
+mod lock;
+mod narrow;
 mod optional;
 mod rights;
 mod stale;
@@ -75,11 +78,14 @@ pub const CHECKS: &[Check] = checks! {
     STORE "rights/create-bucket" rights::create_bucket, "the key creates no bucket";
     STORE "rights/manage-bucket" rights::manage_bucket, "the key cannot delete its bucket, or change its mark or policy";
     STORE "rights/create-key" rights::create_key, "the key makes no key that has more rights, or outlives it";
+    STORE "rights/locks" lock::keys_lock_nothing, "the key sets no retention and no legal hold";
 
     STORE "feature/read-only" rights::read_only, "a read-only key cannot write, even if it could before";
     STORE "feature/write-only" rights::write_only, "a write-only key cannot read, list or delete";
     STORE "feature/multi-bucket" rights::multi_bucket, "one key has its own mode on each bucket";
     STORE "feature/configure-bucket" rights::configure_bucket, "only that extra lets a key set lifecycle and CORS rules";
+    STORE "feature/keep-versions" narrow::keep_versions, "with that extra a key deletes, and destroys no version";
+    STORE "feature/prefix" narrow::prefix, "with that extra a key reaches, lists and copies only its prefix";
     STORE "feature/service-account" grants::service_account, "a ServiceAccount gets a role and no key";
 
     STORE "delete/objects" emptying::objects, "objects stop a delete, unless it purges";
@@ -93,6 +99,12 @@ pub const CHECKS: &[Check] = checks! {
     STORE "settings/max-objects" optional::max_objects, "the store enforces the object quota";
     STORE "settings/versioning" optional::versioning, "the store keeps old versions";
     STORE "settings/expire-days" optional::expire_days, "expiry leaves an application's lifecycle rules alone";
+    STORE "settings/object-lock" lock::object_lock, "neither a key nor a purge removes a version under retention";
+    STORE "settings/tags" effects::tags, "each tag changes alone, and the mark stays";
+    STORE "settings/encryption" effects::encryption, "the store encrypts uploads, and earlier keys still work";
+    STORE "settings/cors" effects::cors, "a preflight is answered as the rules say";
+    STORE "settings/public-read" effects::public_read, "anyone may read an object, and may not list or write";
+    STORE "settings/lifecycle" effects::lifecycle, "the rules read back, and leave other rules alone";
     STORE "usage/empty" optional::usage_of_nothing, "a new bucket holds nothing, and a missing one is not-found";
     STORE "usage/counts" optional::usage_counts, "usage follows what is written";
     STORE "inventory/buckets" inventory::buckets, "the listing has a bucket for as long as it exists";

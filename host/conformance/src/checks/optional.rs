@@ -23,6 +23,8 @@ pub(super) fn samples(lab: &Lab<'_>) -> Checked<Pairs> {
     ];
     let declared = all.into_iter().filter(|(key, _)| lab.description().has(key));
     let samples: Pairs = declared.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+    // The others have checks of their own, and stand in only for a driver that has nothing else.
+    let samples = if samples.is_empty() { super::effects::samples(lab) } else { samples };
     if samples.is_empty() {
         skip!("the driver declares no setting");
     }
@@ -46,7 +48,7 @@ pub(super) async fn reads_back(lab: &Lab<'_>, bucket: &Bucket, expected: &Pairs)
     lab.eventually(same).await
 }
 
-async fn set(lab: &Lab<'_>, bucket: &Bucket, key: &str, value: &str) -> Checked {
+pub(super) async fn set(lab: &Lab<'_>, bucket: &Bucket, key: &str, value: &str) -> Checked {
     Ok(lab.write_settings(bucket, &Pairs::from([(key.to_owned(), value.to_owned())])).await?)
 }
 

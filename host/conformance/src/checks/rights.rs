@@ -10,7 +10,7 @@ use crate::verdict::{Checked, require, skip};
 const READS: [Action<'_>; 2] = [Action::Read("probe"), Action::List];
 const CHANGES: [Action<'_>; 3] = [Action::Write("other"), Action::StartUpload("large"), Action::Remove("probe")];
 
-async fn can_do_none(key: &Key<'_>, actions: &[Action<'_>], circumstances: &str) -> Checked {
+pub(super) async fn can_do_none(key: &Key<'_>, actions: &[Action<'_>], circumstances: &str) -> Checked {
     for action in actions {
         key.cannot(*action).await.map_err(|stop| stop.during(circumstances))?;
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use bucketwright_driver::{Bucket, ErrorKind, Mode, Pairs, Presence, Title};
 
+use super::effects;
 use super::optional::{needs_usage, reads_back, samples};
 use crate::exchange::Exchange;
 use crate::key::{Action, Key};
@@ -211,28 +212,37 @@ pub(super) async fn revoke(lab: &Lab<'_>) -> Checked {
 }
 
 pub(super) async fn settings(lab: &Lab<'_>) -> Checked {
-    let on = samples(lab)?;
-    let off: Pairs = on.keys().map(|key| (key.clone(), String::new())).collect();
+    let (basic, texts) = (samples(lab)?, effects::samples(lab));
     let (bucket, _) = lab.new_bucket().await?;
-    let (result, clean) = lab.tap.watch(lab.write_settings(&bucket, &on)).await;
-    result?;
-    reads_back(lab, &bucket, &on).await?;
+    // A setting that is off would read the same if its failed request were ignored.
+    lab.write_settings(&bucket, &texts).await?;
+    let mut all = lab.read_settings(&bucket).await?;
+    all.extend(basic.clone());
+    lab.write_settings(&bucket, &basic).await?;
+    reads_back(lab, &bucket, &all).await?;
 
     let (_, reads) = lab.tap.watch(lab.read_settings(&bucket)).await;
     let read = async |case: Case| match case.spoil(lab, lab.read_settings(&bucket)).await?.result {
-        Some(Ok(found)) if found != on => fail!("the settings {on:?} were read as {found:?}"),
+        Some(Ok(found)) if found != all => fail!("the settings {all:?} were read as {found:?}"),
         _ => Ok(()),
     };
     sweep(lab, &reads, false, read).await?;
 
-    let write = async |case: Case| {
+    for on in [basic].into_iter().chain(Some(texts).filter(|texts| lab.options.thorough && !texts.is_empty())) {
+        let off: Pairs = on.keys().map(|key| (key.clone(), String::new())).collect();
         lab.write_settings(&bucket, &off).await?;
-        if !matches!(case.spoil(lab, lab.write_settings(&bucket, &on)).await?.result, Some(Ok(()))) {
-            lab.write_settings(&bucket, &on).await?;
-        }
-        reads_back(lab, &bucket, &on).await
-    };
-    sweep(lab, &clean, false, write).await
+        let (result, clean) = lab.tap.watch(lab.write_settings(&bucket, &on)).await;
+        result?;
+        let write = async |case: Case| {
+            lab.write_settings(&bucket, &off).await?;
+            if !matches!(case.spoil(lab, lab.write_settings(&bucket, &on)).await?.result, Some(Ok(()))) {
+                lab.write_settings(&bucket, &on).await?;
+            }
+            reads_back(lab, &bucket, &all).await
+        };
+        sweep(lab, &clean, false, write).await?;
+    }
+    Ok(())
 }
 
 pub(super) async fn usage(lab: &Lab<'_>) -> Checked {

@@ -7,11 +7,11 @@ use crate::verdict::{Checked, require, skip};
 
 pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> Checked<Request> {
     let (method, blob, query, body) = match action {
-        Action::Write(blob) => (Method::PUT, Some(blob), "", CONTENT.to_vec()),
+        Action::Write(blob) | Action::WriteAnonymously(blob) => (Method::PUT, Some(blob), "", CONTENT.to_vec()),
         Action::WriteBytes(blob, size) => (Method::PUT, Some(blob), "", vec![b'x'; size]),
-        Action::Read(blob) => (Method::GET, Some(blob), "", vec![]),
+        Action::Read(blob) | Action::ReadAnonymously(Some(blob)) => (Method::GET, Some(blob), "", vec![]),
         Action::Remove(blob) => (Method::DELETE, Some(blob), "", vec![]),
-        Action::List => (Method::GET, None, "restype=container&comp=list&", vec![]),
+        Action::List | Action::ReadAnonymously(None) => (Method::GET, None, "restype=container&comp=list&", vec![]),
         Action::StartUpload(blob) => (Method::PUT, Some(blob), "comp=block&blockid=a2l0&", CONTENT.to_vec()),
         Action::CreateBucket => (Method::PUT, None, "restype=container&", vec![]),
         Action::DeleteBucket => (Method::DELETE, None, "restype=container&", vec![]),
@@ -23,12 +23,13 @@ pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> C
     require!(!token.starts_with('?'), "{} must not start with `?`", keys::AZURE_SAS_TOKEN);
     let container = needed(details, keys::AZURE_CONTAINER)?;
     let mut url = url_under(needed(details, keys::AZURE_ENDPOINT)?, [container].into_iter().chain(blob))?;
+    let token = if matches!(action, Action::ReadAnonymously(_) | Action::WriteAnonymously(_)) { "" } else { token };
     url.set_query(Some(&format!("{query}{token}")));
 
     let mut request = Request::new(method, url);
     request.headers_mut().insert("x-ms-version", HeaderValue::from_static("2021-08-06"));
     request.headers_mut().insert("content-length", body.len().into());
-    if matches!(action, Action::Write(_) | Action::WriteBytes(..)) {
+    if matches!(action, Action::Write(_) | Action::WriteBytes(..) | Action::WriteAnonymously(_)) {
         request.headers_mut().insert("x-ms-blob-type", HeaderValue::from_static("BlockBlob"));
     }
     *request.body_mut() = Some(body.into());

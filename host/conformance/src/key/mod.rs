@@ -6,6 +6,7 @@ mod s3;
 use std::fmt;
 
 use bucketwright_driver::{BucketInfo, Pairs, keys};
+use jiff::Timestamp;
 
 use crate::lab::Lab;
 use crate::verdict::{Checked, Stop, fail, require, skip};
@@ -25,6 +26,9 @@ pub(crate) enum Action<'a> {
     DeleteBucket,
     ReplaceMark,
     ReplacePolicy,
+    /// Without an object, this lists the bucket.
+    ReadAnonymously(Option<&'a str>),
+    WriteAnonymously(&'a str),
     // The rest exist in S3 alone.
     ListVersions,
     WriteCors,
@@ -34,9 +38,11 @@ pub(crate) enum Action<'a> {
     /// `from` is `/BUCKET/OBJECT`.
     Copy {
         from: &'a str,
+        object: &'a str,
     },
     CopyPart {
         from: &'a str,
+        object: &'a str,
         upload: &'a str,
     },
     WritePart {
@@ -49,13 +55,46 @@ pub(crate) enum Action<'a> {
     },
     WritePublic(&'a str, Publicity),
     StartPublicUpload(&'a str, Publicity),
-    /// Without an object, these two are about the bucket.
+    /// Without an object, this is about the bucket.
     Publish(Option<&'a str>, Publicity),
-    ReadAnonymously(Option<&'a str>),
     ReadPresigned(&'a str),
     ReadTags(&'a str),
     WriteTags(&'a str),
     RemoveInBatch(&'a str),
+    Head(&'a str),
+    Locate,
+    ListUnder(&'a str),
+    ListUploads,
+    ReadVersion {
+        object: &'a str,
+        version: &'a str,
+    },
+    /// `bypass` asks to override a retention in governance mode.
+    RemoveVersion {
+        object: &'a str,
+        version: &'a str,
+        bypass: bool,
+    },
+    RemoveVersionInBatch {
+        object: &'a str,
+        version: &'a str,
+    },
+    OverwriteVersion {
+        object: &'a str,
+        version: &'a str,
+    },
+    /// As `mc rm --purge` does. Stores other than MinIO see a plain delete.
+    RemoveByForce(&'a str),
+    SuspendVersioning,
+    WriteRetained(&'a str, Timestamp),
+    Retain(&'a str, Timestamp),
+    LiftLegalHold(&'a str),
+    RemoveDefaultRetention,
+    RemoveEncryption,
+    Preflight {
+        origin: &'a str,
+        method: &'a str,
+    },
 }
 
 /// The two ways to ask that everyone may read.
@@ -97,17 +136,49 @@ impl fmt::Display for Action<'_> {
             Self::ReadTags(_) => "read an object's tags",
             Self::WriteTags(_) => "set an object's tags",
             Self::RemoveInBatch(_) => "delete objects in a batch",
+            Self::WriteAnonymously(_) => "write without a key",
+            Self::Head(_) => "read an object's headers",
+            Self::Locate => "ask for the bucket's region",
+            Self::ListUnder(_) => "list objects by prefix",
+            Self::ListUploads => "list unfinished uploads",
+            Self::ReadVersion { .. } => "read a version",
+            Self::RemoveVersion { bypass: false, .. } => "delete a version",
+            Self::RemoveVersion { bypass: true, .. } => "delete a version and bypass governance",
+            Self::RemoveVersionInBatch { .. } => "delete a version in a batch",
+            Self::OverwriteVersion { .. } => "write over a version",
+            Self::RemoveByForce(_) => "delete an object by force",
+            Self::SuspendVersioning => "suspend versioning",
+            Self::WriteRetained(..) => "write an object with a retention of its own",
+            Self::Retain(..) => "set an object's retention",
+            Self::LiftLegalHold(_) => "change an object's legal hold",
+            Self::RemoveDefaultRetention => "remove the default retention",
+            Self::RemoveEncryption => "turn encryption off",
+            Self::Preflight { .. } => "send a CORS preflight",
         })
     }
+}
+
+/// The text of the first XML element of this name. Good for codes and keys, which need no escaping.
+pub(crate) fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
+    Some(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
 }
 
 /// The store's reply to an [`Action`].
 pub(crate) struct Answer {
     pub status: u16,
+    /// Those of [`Self::HEADERS`] that it has.
+    pub headers: Vec<(String, String)>,
     pub body: String,
 }
 
 impl Answer {
+    /// The headers that checks look at. Others might hold a secret, and would reach a recording.
+    pub const HEADERS: [&str; 3] = ["access-control-allow-methods", "x-amz-server-side-encryption", "x-amz-version-id"];
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
     pub fn succeeded(&self) -> bool {
         (200..300).contains(&self.status)
     }
@@ -117,9 +188,8 @@ impl Answer {
         matches!(self.status, 400..=407 | 409..=428 | 501 | 507)
     }
 
-    /// The text of the first XML element of this name. Good for codes and keys, which need no escaping.
     pub fn element(&self, name: &str) -> Option<&str> {
-        Some(self.body.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
+        element(&self.body, name)
     }
 
     /// The error code, which S3, IAM and Azure all put in the same element.
@@ -211,6 +281,15 @@ impl<'a> Key<'a> {
     pub async fn works(&self) -> Checked {
         self.can(Action::Write("probe")).await?;
         self.finds("probe").await
+    }
+
+    /// Writes an object, and returns the id of that version.
+    pub async fn writes_version(&self, object: &str) -> Checked<String> {
+        let versioned = async || match self.can(Action::Write(object)).await?.header("x-amz-version-id") {
+            None | Some("null") => fail!("an upload got no version, so the bucket is not versioned"),
+            Some(version) => Ok(version.to_owned()),
+        };
+        self.lab.eventually(versioned).await
     }
 
     pub async fn finds(&self, object: &str) -> Checked {

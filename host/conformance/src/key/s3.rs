@@ -9,6 +9,8 @@ use aws_sigv4::sign::v4::SigningParams;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bucketwright_driver::{Pairs, keys};
 use md5::{Digest, Md5};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::InvalidHeaderValue;
 use reqwest::{Method, Request};
 use url::Url;
 
@@ -18,10 +20,15 @@ use crate::verdict::{Checked, Stop};
 /// The id of the rule that [`Action::WriteLifecycle`] sets.
 pub(crate) const LIFECYCLE_RULE: &str = "written-by-an-application";
 
+const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const HEADERS: SignatureLocation = SignatureLocation::Headers;
 const TAGS: &str = "<Tagging><TagSet><Tag><Key>replaced</Key><Value>yes</Value></Tag></TagSet></Tagging>";
 const CORS: &str = "<CORSConfiguration><CORSRule><AllowedOrigin>https://example.com</AllowedOrigin>\
                     <AllowedMethod>GET</AllowedMethod></CORSRule></CORSConfiguration>";
+const SUSPENDED: &str = "<VersioningConfiguration><Status>Suspended</Status></VersioningConfiguration>";
+const NO_HOLD: &str = "<LegalHold><Status>OFF</Status></LegalHold>";
+const NO_RETENTION: &str =
+    "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled></ObjectLockConfiguration>";
 
 pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> Checked<Request> {
     let (endpoint, bucket) = (needed(details, keys::S3_ENDPOINT)?, needed(details, keys::S3_BUCKET)?);
@@ -30,7 +37,7 @@ pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> C
         Action::Write(object) => (Method::PUT, Some(object), None, CONTENT.to_vec()),
         Action::WriteBytes(object, size) => (Method::PUT, Some(object), None, vec![b'x'; size]),
         Action::Read(object) => (Method::GET, Some(object), None, vec![]),
-        Action::Remove(object) => (Method::DELETE, Some(object), None, vec![]),
+        Action::Remove(object) | Action::RemoveByForce(object) => (Method::DELETE, Some(object), None, vec![]),
         Action::List => (Method::GET, None, Some("list-type=2"), vec![]),
         Action::StartUpload(object) => (Method::POST, Some(object), Some("uploads"), vec![]),
         Action::CreateBucket => (Method::PUT, None, None, location(region).into()),
@@ -41,8 +48,8 @@ pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> C
         Action::WriteCors => (Method::PUT, None, Some("cors"), CORS.into()),
         Action::WriteLifecycle => (Method::PUT, None, Some("lifecycle"), lifecycle().into()),
         Action::ReadLifecycle => (Method::GET, None, Some("lifecycle"), vec![]),
-        Action::Copy { .. } => (Method::PUT, Some("copy"), None, vec![]),
-        Action::CopyPart { .. } => (Method::PUT, Some("copy"), Some("partNumber=1"), vec![]),
+        Action::Copy { object, .. } => (Method::PUT, Some(object), None, vec![]),
+        Action::CopyPart { object, .. } => (Method::PUT, Some(object), Some("partNumber=1"), vec![]),
         Action::WritePart { object, .. } => (Method::PUT, Some(object), Some("partNumber=1"), CONTENT.to_vec()),
         Action::FinishUpload { object, .. } => (Method::POST, Some(object), None, only_part().into()),
         Action::WritePublic(object, _) => (Method::PUT, Some(object), None, CONTENT.to_vec()),
@@ -58,6 +65,29 @@ pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> C
             Some("delete"),
             format!("<Delete><Object><Key>{object}</Key></Object></Delete>").into(),
         ),
+        Action::WriteAnonymously(object) | Action::WriteRetained(object, _) => {
+            (Method::PUT, Some(object), None, CONTENT.to_vec())
+        }
+        Action::Head(object) => (Method::HEAD, Some(object), None, vec![]),
+        Action::Locate => (Method::GET, None, Some("location"), vec![]),
+        Action::ListUnder(_) => (Method::GET, None, Some("list-type=2"), vec![]),
+        Action::ListUploads => (Method::GET, None, Some("uploads"), vec![]),
+        Action::ReadVersion { object, .. } => (Method::GET, Some(object), None, vec![]),
+        Action::RemoveVersion { object, .. } => (Method::DELETE, Some(object), None, vec![]),
+        Action::RemoveVersionInBatch { object, version } => {
+            let entry = format!("<Key>{object}</Key><VersionId>{version}</VersionId>");
+            (Method::POST, None, Some("delete"), format!("<Delete><Object>{entry}</Object></Delete>").into())
+        }
+        Action::OverwriteVersion { object, .. } => (Method::PUT, Some(object), None, b"other".to_vec()),
+        Action::SuspendVersioning => (Method::PUT, None, Some("versioning"), SUSPENDED.into()),
+        Action::Retain(object, until) => {
+            let terms = format!("<Mode>GOVERNANCE</Mode><RetainUntilDate>{until}</RetainUntilDate>");
+            (Method::PUT, Some(object), Some("retention"), format!("<Retention>{terms}</Retention>").into())
+        }
+        Action::LiftLegalHold(object) => (Method::PUT, Some(object), Some("legal-hold"), NO_HOLD.into()),
+        Action::RemoveDefaultRetention => (Method::PUT, None, Some("object-lock"), NO_RETENTION.into()),
+        Action::RemoveEncryption => (Method::DELETE, None, Some("encryption"), vec![]),
+        Action::Preflight { .. } => (Method::OPTIONS, Some("probe"), None, vec![]),
         Action::CreateKey => {
             let form = b"Action=CreateAccessKey&Version=2010-05-08".to_vec();
             let headers = vec![("content-type", "application/x-www-form-urlencoded".to_owned())];
@@ -69,18 +99,19 @@ pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> C
     } else {
         url_under(endpoint, [bucket].into_iter().chain(object))?
     };
-    url.set_query(query);
-    if let Action::CopyPart { upload, .. } | Action::WritePart { upload, .. } | Action::FinishUpload { upload, .. } =
-        action
-    {
-        url.query_pairs_mut().append_pair("uploadId", upload);
-    }
-    let mut headers = Vec::from_iter(header_for(action));
+    // A form's encoding would make a space a plus, which not every store reads back.
+    let parameter =
+        parameter_for(action).map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, UNRESERVED)));
+    let query: Vec<_> = query.map(str::to_owned).into_iter().chain(parameter).collect();
+    url.set_query(Some(query.join("&")).filter(|query| !query.is_empty()).as_deref());
+    let mut headers = headers_for(action);
     if !body.is_empty() {
         headers.push(("content-md5", BASE64_STANDARD.encode(Md5::digest(&body))));
     }
     match action {
-        Action::ReadAnonymously(_) => Ok(Request::new(method, url)),
+        Action::ReadAnonymously(_) | Action::WriteAnonymously(_) | Action::Preflight { .. } => {
+            unsigned(method, url, headers, body).map_err(|error| Stop::Failed(error.to_string()))
+        }
         Action::ReadPresigned(_) => {
             signed(method, url, headers, body, ("s3", region, SignatureLocation::QueryParams), secrets)
         }
@@ -89,16 +120,39 @@ pub(super) fn request(action: Action<'_>, details: &Pairs, secrets: &Pairs) -> C
     }
 }
 
-fn header_for(action: Action<'_>) -> Option<(&'static str, String)> {
-    let (name, value) = match action {
-        Action::Copy { from } | Action::CopyPart { from, .. } => ("x-amz-copy-source", from),
+fn parameter_for(action: Action<'_>) -> Option<(&'static str, &str)> {
+    match action {
+        Action::CopyPart { upload, .. } | Action::WritePart { upload, .. } | Action::FinishUpload { upload, .. } => {
+            Some(("uploadId", upload))
+        }
+        Action::ReadVersion { version, .. }
+        | Action::RemoveVersion { version, .. }
+        | Action::OverwriteVersion { version, .. } => Some(("versionId", version)),
+        Action::ListUnder(prefix) => Some(("prefix", prefix)),
+        _ => None,
+    }
+}
+
+fn headers_for(action: Action<'_>) -> Vec<(&'static str, String)> {
+    let one = |name, value: &str| vec![(name, value.to_owned())];
+    match action {
+        Action::Copy { from, .. } | Action::CopyPart { from, .. } => one("x-amz-copy-source", from),
         Action::WritePublic(_, how) | Action::StartPublicUpload(_, how) | Action::Publish(_, how) => match how {
-            Publicity::Canned => ("x-amz-acl", "public-read"),
-            Publicity::Grant => ("x-amz-grant-read", r#"uri="http://acs.amazonaws.com/groups/global/AllUsers""#),
+            Publicity::Canned => one("x-amz-acl", "public-read"),
+            Publicity::Grant => one("x-amz-grant-read", r#"uri="http://acs.amazonaws.com/groups/global/AllUsers""#),
         },
-        _ => return None,
-    };
-    Some((name, value.to_owned()))
+        Action::RemoveByForce(_) => one("x-minio-force-delete", "true"),
+        Action::RemoveVersion { bypass: true, .. } => one("x-amz-bypass-governance-retention", "true"),
+        Action::WriteRetained(_, until) => [
+            one("x-amz-object-lock-mode", "GOVERNANCE"),
+            one("x-amz-object-lock-retain-until-date", &until.to_string()),
+        ]
+        .concat(),
+        Action::Preflight { origin, method } => {
+            [one("origin", origin), one("access-control-request-method", method)].concat()
+        }
+        _ => vec![],
+    }
 }
 
 fn only_part() -> String {
@@ -131,6 +185,21 @@ fn lifecycle() -> String {
     )
 }
 
+fn unsigned(
+    method: Method,
+    url: Url,
+    headers: Vec<(&'static str, String)>,
+    body: Vec<u8>,
+) -> Result<Request, InvalidHeaderValue> {
+    let mut request = Request::new(method, url);
+    for (name, value) in headers {
+        request.headers_mut().insert(name, value.parse()?);
+    }
+    request.headers_mut().insert("content-length", body.len().into());
+    *request.body_mut() = Some(body.into());
+    Ok(request)
+}
+
 fn signed(
     method: Method,
     mut url: Url,
@@ -161,14 +230,7 @@ fn signed(
             url.query_pairs_mut().append_pair(name, &value);
         }
         headers.extend(signature.iter().map(|header| (header.name(), header.value().to_owned())));
-        headers.push(("content-length", body.len().to_string()));
-
-        let mut request = Request::new(method, url);
-        for (name, value) in headers {
-            request.headers_mut().insert(name, value.parse()?);
-        }
-        *request.body_mut() = Some(body.into());
-        Ok(request)
+        Ok(unsigned(method, url, headers, body)?)
     };
     build().map_err(|error| Stop::Failed(format!("cannot sign a request with the granted key: {error}")))
 }

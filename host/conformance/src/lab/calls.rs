@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bucketwright_driver::{
     Account, Bucket, BucketInfo, Credentials, Deletion, Driver, Error, ErrorKind, ListedAccount, ListedBucket, Page,
-    Pairs, Presence, StoreReport, Usage,
+    Pairs, Presence, StoreReport, Usage, feature,
 };
 use tokio::time::Instant;
 
@@ -114,7 +114,7 @@ impl Lab<'_> {
     pub async fn read_settings(&self, bucket: &Bucket) -> Called<Pairs> {
         let read = async || self.kit.driver.read_settings(&self.kit.who, bucket).await;
         let mut settings = self.call("settings.read", read).await?;
-        settings.retain(|key, value| !value.is_empty() && self.description().has(key));
+        settings.retain(|key, value| !value.is_empty() && self.description().has(feature::of_setting(key)));
         Ok(settings)
     }
 

@@ -8,7 +8,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bucketwright_driver::{
-    Account, Bucket, BucketInfo, Description, Driver, Identity, Mode, Pairs, Permission, Presence, Title, feature,
+    Account, Bucket, BucketInfo, Description, Driver, Identity, Mode, Pairs, Permission, Presence, Title, feature, keys,
 };
 use bucketwright_sandbox::{Sandbox, Setup};
 use tokio::sync::RwLock;
@@ -161,6 +161,12 @@ impl<'a> Lab<'a> {
         Bucket { name, mark, title: Title::Reserved, id: None, state: Pairs::new(), parameters }
     }
 
+    pub fn bucket_with_lock(&self) -> Bucket {
+        let mut bucket = self.bucket();
+        bucket.parameters.insert(feature::OBJECT_LOCK_PARAMETER.to_owned(), "true".to_owned());
+        bucket
+    }
+
     /// An account that does not exist yet.
     pub fn account(&self, buckets: &[(&Bucket, Mode)]) -> Account {
         let permission =
@@ -194,9 +200,27 @@ impl<'a> Lab<'a> {
     }
 
     pub async fn configuring_key(&self, bucket: &Bucket, info: &BucketInfo) -> Checked<Key<'_>> {
+        self.key_with(bucket, info, feature::CONFIGURE_BUCKET).await
+    }
+
+    /// An account that reads and writes, with one extra.
+    pub fn account_with(&self, bucket: &Bucket, extra: &str) -> Account {
         let mut account = self.account(&[(bucket, Mode::ReadWrite)]);
-        account.permissions.iter_mut().for_each(|permission| permission.extras.push(feature::CONFIGURE_BUCKET.into()));
-        Ok(self.key(&account, info).await?.1)
+        account.permissions.iter_mut().for_each(|permission| permission.extras.push(extra.to_owned()));
+        account
+    }
+
+    pub async fn key_with(&self, bucket: &Bucket, info: &BucketInfo, extra: &str) -> Checked<Key<'_>> {
+        Ok(self.key(&self.account_with(bucket, extra), info).await?.1)
+    }
+
+    /// The admin's own S3 key, if the driver's secrets have it under the usual names.
+    pub fn admin_key(&self, info: &BucketInfo) -> Option<Key<'_>> {
+        let secret =
+            |name: &str, key: &str| Some((key.to_owned(), self.kit.setup.secrets.get(name)?.trim().to_owned()));
+        let needed =
+            [secret("accessKeyId", keys::S3_ACCESS_KEY_ID)?, secret("secretAccessKey", keys::S3_SECRET_ACCESS_KEY)?];
+        Some(Key::new(self, needed.into_iter().chain(secret("sessionToken", keys::S3_SESSION_TOKEN)).collect(), info))
     }
 
     pub async fn bucket_in_use(&self) -> Checked<InUse<'_>> {
@@ -237,7 +261,10 @@ impl<'a> Lab<'a> {
         let _talking = self.in_flight.read().await;
         let exchange = async {
             let reply = self.kit.http.execute(request).await?;
-            Ok::<_, reqwest::Error>(Answer { status: reply.status().as_u16(), body: reply.text().await? })
+            let header =
+                |name: &&str| Some(((*name).to_owned(), reply.headers().get(*name)?.to_str().ok()?.to_owned()));
+            let headers = Answer::HEADERS.iter().filter_map(header).collect();
+            Ok::<_, reqwest::Error>(Answer { status: reply.status().as_u16(), headers, body: reply.text().await? })
         };
         match tokio::time::timeout(self.call_timeout(), exchange).await {
             Ok(Ok(answer)) => {

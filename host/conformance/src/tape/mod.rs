@@ -164,7 +164,12 @@ impl Tape {
         state.origins.insert(origin);
         state.disguise.learn_named(&answer.body);
         let (request, body) = (format!("{WITH_A_KEY}{label}"), answer.body.clone());
-        state.track().exchanges.push_back(Entry { request, status: answer.status, headers: vec![], body });
+        state.track().exchanges.push_back(Entry {
+            request,
+            status: answer.status,
+            headers: answer.headers.clone(),
+            body,
+        });
     }
 
     /// `None` only while recording, so that a replay never sends anything.
@@ -174,7 +179,7 @@ impl Tape {
 
     pub fn play_key(&self, label: &str) -> Option<Answer> {
         let entry = self.is_playing.then(|| self.play(&format!("{WITH_A_KEY}{label}")))?;
-        Some(Answer { status: entry.status, body: entry.body })
+        Some(Answer { status: entry.status, headers: entry.headers, body: entry.body })
     }
 
     fn play(&self, request: &str) -> Entry {

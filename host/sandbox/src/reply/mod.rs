@@ -7,7 +7,8 @@ mod store;
 use std::time::Duration;
 
 use bucketwright_driver::{
-    BucketInfo, Credentials, Deletion, Description, Error, ErrorKind, Input, InputKind, Pairs, Presence, Usage, keys,
+    BucketInfo, Credentials, Deletion, Description, Error, ErrorKind, Input, InputKind, Pairs, Presence, Usage,
+    feature, keys,
 };
 use jiff::Timestamp;
 
@@ -24,6 +25,8 @@ const MAX_ID: usize = 2 * KIB;
 const MAX_PAIRS: usize = 16 * KIB;
 /// A bucket's policy and its lifecycle rules may both be long.
 const MAX_SETTINGS: usize = 512 * KIB;
+/// S3 takes 64 KiB of CORS rules.
+const MAX_SHARED_SETTING: usize = 64 * KIB;
 const MAX_LIST: usize = 128;
 const MAX_DELAY: Duration = Duration::from_secs(3600);
 
@@ -50,7 +53,12 @@ impl Reply for () {
 impl Reply for wit::Pairs {
     type Checked = Pairs;
 
-    fn check(self, admin: &Secrets) -> Result<Pairs, Violation> {
+    fn check(mut self, admin: &Secrets) -> Result<Pairs, Violation> {
+        // Other people write these too, and an odd one must not keep the bucket's other settings from being managed.
+        self.retain(|(key, value)| {
+            let is_shared = [feature::TAGS, feature::CORS].contains(&feature::of_setting(key));
+            !is_shared || check_data(key, [key.as_str(), value].into_iter(), MAX_SHARED_SETTING, &[admin]).is_ok()
+        });
         check_data("settings", self.iter().flat_map(|(key, value)| [key.as_str(), value]), MAX_SETTINGS, &[admin])?;
         Ok(self.into_iter().collect())
     }

@@ -5,12 +5,15 @@
 mod sealed;
 
 use bucketwright_sdk::http::{Method, Request};
+use bucketwright_sdk::serde_json::Value;
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect,
-    Permission, Presence, Report, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect, Mode,
+    Pairs, Permission, Presence, Report, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
 };
 
 const OLDEST_SAFE_RELEASE: &str = "2025-04-03";
+const TEXT_SETTINGS: [&str; 5] =
+    [feature::OBJECT_LOCK, feature::TAGS, feature::ENCRYPTION, feature::PUBLIC_READ, feature::LIFECYCLE];
 const NO_SUCH_USER: &str = "XMinioAdminNoSuchUser";
 
 struct Minio {
@@ -44,6 +47,13 @@ fn actions_without_cors(permission: &Permission) -> Vec<&'static str> {
     policy::actions(permission).into_iter().filter(|action| !action.ends_with("CORS")).collect()
 }
 
+/// An upload that names a version replaces it. This also stops a copy whose source names one.
+fn deny_overwrites(permission: &Permission) -> Value {
+    let [_, objects] = policy::resources("aws", permission.bucket.id_or_name());
+    let names_a_version = json!({"StringLike": {"s3:versionid": ["?*"]}});
+    json!({"Effect": "Deny", "Action": ["s3:PutObject"], "Resource": [objects], "Condition": names_a_version})
+}
+
 /// MinIO serves its own APIs under that path.
 fn is_reserved(bucket: &Bucket) -> bool {
     bucket.id_or_name() == "minio"
@@ -73,6 +83,19 @@ impl Minio {
         Ok(())
     }
 
+    /// A delete with `x-minio-force-delete` destroys every version. No policy can deny it, and only object lock stops it.
+    fn require_lock(&self, permission: &Permission) -> Result<()> {
+        let bucket = permission.bucket.id_or_name();
+        if !permission.keeps_versions() || permission.mode != Mode::ReadWrite || self.s3.has_object_lock(bucket)? {
+            return Ok(());
+        }
+        let message = format!(
+            "on MinIO any key that deletes can destroy versions, unless the bucket has object lock, and {bucket:?} has \
+             none; use keep-versions on a bucket that was made with bucketwright.io/object-lock"
+        );
+        Err(Error::needs_change("NeedsObjectLock", message))
+    }
+
     /// Whether the user has rights that no grant of ours gave. One without any is what a cut-off grant leaves.
     fn is_someone_elses(&self, user: &str) -> Result<bool> {
         let reply = self.s3.send(self.admin(Method::Get, "user-info").query("accessKey", user));
@@ -86,15 +109,20 @@ impl Minio {
 
 impl Driver for Minio {
     fn describe() -> Description {
-        Description::new("minio", env!("CARGO_PKG_VERSION"), "s3").inputs(s3::Client::inputs()).features([
-            feature::READ_ONLY,
-            feature::WRITE_ONLY,
-            feature::MULTI_BUCKET,
-            feature::CONFIGURE_BUCKET,
-            feature::MAX_BYTES,
-            feature::VERSIONING,
-            feature::EXPIRE_DAYS,
-        ])
+        Description::new("minio", env!("CARGO_PKG_VERSION"), "s3")
+            .inputs(s3::Client::inputs())
+            .features([
+                feature::READ_ONLY,
+                feature::WRITE_ONLY,
+                feature::MULTI_BUCKET,
+                feature::CONFIGURE_BUCKET,
+                feature::MAX_BYTES,
+                feature::VERSIONING,
+                feature::EXPIRE_DAYS,
+                feature::KEEP_VERSIONS,
+                feature::PREFIX,
+            ])
+            .features(TEXT_SETTINGS)
     }
 
     fn new(context: &Context) -> Result<Self> {
@@ -131,9 +159,12 @@ impl Driver for Minio {
             return Err(account.protected("already exists with other rights"));
         }
 
+        account.permissions.iter().try_for_each(|permission| self.require_lock(permission))?;
+
         let name = policy_name(user);
         let add_policy = |actions| {
             let mut statements = policy::allow("aws", &account.permissions, actions);
+            statements.extend(account.permissions.iter().filter(|it| it.keeps_versions()).map(deny_overwrites));
             // Unless denied, every user may make service accounts and change its own secret.
             statements.push(json!({"Effect": "Deny", "Action": ["admin:*"]}));
             let request = self.admin(Method::Put, "add-canned-policy").query("name", &name);
@@ -196,6 +227,14 @@ impl Settings for Minio {
             Setting::ExpireDays(days) => self.s3.set_expire_days(bucket.id_or_name(), days),
             other => Err(other.unsupported()),
         }
+    }
+
+    fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        self.s3.read_text_settings(bucket.id_or_name(), &TEXT_SETTINGS)
+    }
+
+    fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
+        self.s3.write_text_settings(bucket, changes)
     }
 }
 

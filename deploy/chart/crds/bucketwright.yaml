@@ -446,6 +446,9 @@ spec:
                       type: string
                     revokeAt:
                       type: string
+                    rights:
+                      description: "For the audit log: the rights that this key has, if the record's have changed since."
+                      type: string
                     stage:
                       description: |-
                         `First`: the first account, which is current once its Secret or the access's status says so. `Issuing`: a later one
@@ -545,12 +548,33 @@ spec:
                         type: string
                       description: Connection details, from the driver.
                       type: object
+                    further:
+                      description: >-
+                        The claim is one of the access's `bucketwright.io/further-claims`, and has no
+                        Secret of its own.
+                      type: boolean
                     mode:
                       enum:
                       - ReadWrite
                       - ReadOnly
                       - WriteOnly
                       type: string
+                    scope:
+                      description: What narrows a key besides its mode.
+                      properties:
+                        keepsVersions:
+                          description: It can't destroy a version.
+                          type: boolean
+                        leavesRules:
+                          description: >-
+                            It can't set the bucket's CORS and lifecycle rules, although it is an
+                            ObjectBucketClaim's own key.
+                          type: boolean
+                        prefix:
+                          description: It reaches only the objects whose names start so.
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     secret:
                       type: string
                   required:

@@ -52,7 +52,18 @@ fn raced() -> Error {
 
 impl ModelDriver {
     pub fn new(link: Arc<Link>, has_opaque_ids: bool, address: Address) -> Self {
-        let features = [feature::READ_ONLY, feature::WRITE_ONLY, feature::MULTI_BUCKET, feature::MAX_BYTES];
+        let features = [
+            feature::READ_ONLY,
+            feature::WRITE_ONLY,
+            feature::MULTI_BUCKET,
+            feature::MAX_BYTES,
+            feature::PREFIX,
+            feature::KEEP_VERSIONS,
+            feature::VERSIONING,
+            feature::OBJECT_LOCK,
+            feature::PUBLIC_READ,
+            feature::LIFECYCLE,
+        ];
         let description = Description {
             name: "model".into(),
             protocols: vec!["s3".into()],
@@ -162,7 +173,8 @@ impl Driver for ModelDriver {
             rights.push((name_on_store(&permission.bucket.name, None).to_owned(), mode));
         }
         let name = name_on_store(&account.name, account.id.as_ref());
-        self.send(who, name, Operation::PutAccount(rights)).await?;
+        let extras = account.permissions.iter().map(|permission| permission.extras.clone()).collect();
+        self.send(who, name, Operation::PutAccount(rights, extras)).await?;
         self.send(who, name, Operation::DropKeys).await?;
         let Reply::Key(key) = self.send(who, name, Operation::AddKey).await? else { return Err(raced()) };
         let secrets = [(keys::S3_ACCESS_KEY_ID.into(), key.id), (keys::S3_SECRET_ACCESS_KEY.into(), "secret".into())];

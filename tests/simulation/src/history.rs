@@ -13,8 +13,8 @@ use crate::{
     cluster::remove,
     manifests,
     plan::{OUTSIDE_BUCKETS, Restore, Rollback},
-    time::{RECHECK_INTERVAL, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, Time},
-    users::{Habit, TWIN},
+    time::{LOCK_RETENTION, RECHECK_INTERVAL, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, Time},
+    users::{Habit, TWIN, WEAKENINGS},
     world::World,
 };
 
@@ -91,7 +91,13 @@ impl World {
             self.lift_misspelt_protections();
             self.correct_limits();
         }
-        self.wait(TIME_TO_SETTLE)?;
+        if self.plan.habits.contains(&Habit::Weaken) {
+            self.wait(TIME_TO_RETRY)?;
+            self.trace(|| "--- tenants take back what may have been refused".into());
+            WEAKENINGS.into_iter().for_each(|(option, _)| self.lift(option));
+            self.lift(option::KEY_PREFIX);
+        }
+        self.wait(TIME_TO_SETTLE + LOCK_RETENTION * Time::from(self.plan.classes[0].locks))?;
         if self.plan.has_budgets() {
             self.judge(Checker::check_nobody_waits_for_free_room);
             self.trace(|| "--- an admin lifts the budgets".into());

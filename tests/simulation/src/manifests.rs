@@ -4,7 +4,7 @@ use bucketwright_api::{Api, Key, Strings, names::option, record::Mode};
 use serde_json::{Value, json};
 
 use crate::{
-    plan::{CLASS_QUOTA, Class, DRIVER, OTHER_DRIVER, OUTSIDE_BUCKETS, SIZE_BUDGET},
+    plan::{CLASS_EXPIRY_DAYS, CLASS_PREFIX, CLASS_QUOTA, Class, DRIVER, OTHER_DRIVER, OUTSIDE_BUCKETS, SIZE_BUDGET},
     time::{ROTATE_EVERY, ROTATION_OVERLAP, UNDO_WINDOW},
 };
 
@@ -38,6 +38,8 @@ fn access_options(class: &Class) -> Strings {
     given([
         (true, option::ROTATION_OVERLAP, &format!("{ROTATION_OVERLAP}ms")),
         (class.rotates, option::ROTATE_EVERY, &format!("{ROTATE_EVERY}ms")),
+        (class.has_prefix, option::KEY_PREFIX, CLASS_PREFIX),
+        (class.keeps_versions, option::KEEP_VERSIONS, "true"),
         (class.is_read_only, option::ACCESS_MODE, "ReadOnly"),
         (class.has_template, &format!("{}{TEMPLATE_KEY}", option::SECRET_TEMPLATE_PREFIX), "{{ AWS_ACCESS_KEY_ID }}"),
     ])
@@ -54,6 +56,10 @@ pub fn bucket_class(api: Api, class: &Class) -> Value {
             &class.max_buckets.unwrap_or_default().to_string(),
         ),
         (class.has_size_budget, option::NAMESPACE_MAX_SIZE, &SIZE_BUDGET.to_string()),
+        (class.is_versioned, option::VERSIONING, "true"),
+        (class.locks, option::OBJECT_LOCK, "governance:1d"),
+        (class.allows_public_reads, &format!("{}{}", option::PUBLIC_READ, option::CEILING_SUFFIX), "true"),
+        (class.has_lifecycle, option::LIFECYCLE, &format!("expire={CLASS_EXPIRY_DAYS}d")),
         (class.adopts_existing, option::ADOPT_EXISTING, OUTSIDE_BUCKETS[0]),
         (class.names_bucket, "bucketName", OUTSIDE_BUCKETS[1]),
     ]);

@@ -3,7 +3,10 @@
 use bucketwright_api::{Api, Key, Kind};
 use fastrand::Rng;
 
-use crate::users::Habit;
+use crate::{
+    time::{LOCK_RETENTION, Time, UNDO_WINDOW},
+    users::Habit,
+};
 
 /// `a-b/c` and `a/b-c` spell the same ObjectBucket name.
 pub const NAMESPACES: [&str; 2] = ["a", "a-b"];
@@ -17,6 +20,8 @@ pub const OUTSIDE_BUCKETS: [&str; 2] = ["archive", "commons"];
 pub const CLASS_QUOTA: &str = "1000";
 /// Room for one bucket with the class's quota, and one with a lower.
 pub const SIZE_BUDGET: u64 = 1700;
+pub const CLASS_PREFIX: &str = "team/";
+pub const CLASS_EXPIRY_DAYS: u64 = 30;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -65,6 +70,19 @@ pub struct Class {
     pub has_other_driver: bool,
     pub max_buckets: Option<u64>,
     pub has_size_budget: bool,
+    pub has_prefix: bool,
+    pub keeps_versions: bool,
+    pub is_versioned: bool,
+    pub allows_public_reads: bool,
+    pub has_lifecycle: bool,
+    pub locks: bool,
+}
+
+impl Class {
+    /// How long data outlives its claim, in a bucket that has object lock or in one that has none.
+    pub fn window(&self, is_lockable: bool) -> Option<Time> {
+        (self.locks && is_lockable).then_some(LOCK_RETENTION).or(self.has_undo_window.then_some(UNDO_WINDOW))
+    }
 }
 
 /// Chances in a thousand.
@@ -146,6 +164,25 @@ impl Plan {
         self.habits.extend([Habit::Claim, Habit::Rush, Habit::Rush, Habit::ChangeQuota, Habit::Revoke]);
     }
 
+    /// Adds narrower keys and the settings that bear on data, and tenants who try to get round them.
+    pub fn add_safeguards(&mut self, random: &mut Rng, locks: bool) {
+        // A bucket that was there before is not versioned, and would get no such key.
+        let are_all_new = !self.starts_from_upstream
+            && !self.habits.iter().any(|habit| matches!(habit, Habit::NameBucket | Habit::ImportTwin))
+            && !self.classes.iter().any(|class| class.names_bucket);
+        for class in self.classes.iter_mut().filter(|class| !class.names_bucket) {
+            [class.has_prefix, class.allows_public_reads, class.has_lifecycle] = [(); 3].map(|()| random.bool());
+            (class.is_versioned, class.keeps_versions) = (are_all_new, are_all_new && random.bool());
+        }
+        if locks {
+            // A day of renewals would take too long.
+            self.keys_expire = false;
+            self.classes.iter_mut().for_each(|class| class.rotates = false);
+            self.classes[0].locks = true;
+        }
+        self.habits.extend([Habit::Weaken, Habit::Weaken, Habit::ChangePrefix, Habit::ChangePrefix]);
+    }
+
     pub fn has_budgets(&self) -> bool {
         self.classes.iter().any(|class| class.max_buckets.is_some() || class.has_size_budget)
     }
@@ -165,6 +202,12 @@ impl Plan {
             has_other_driver: false,
             max_buckets: None,
             has_size_budget: false,
+            has_prefix: false,
+            keeps_versions: false,
+            is_versioned: false,
+            allows_public_reads: false,
+            has_lifecycle: false,
+            locks: false,
         };
         CLASS_NAMES.iter().position(|known| *known == name).map_or(&NONE, |index| &self.classes[index])
     }

@@ -50,6 +50,8 @@ pub struct StoredAccount {
     pub maker: String,
     /// By bucket name, so they also apply to a later bucket of that name.
     pub rights: Rights,
+    /// What narrows each of the rights.
+    pub extras: Vec<Vec<String>>,
     pub keys: Vec<AccessKey>,
 }
 
@@ -81,7 +83,7 @@ pub enum Operation {
     /// Removes a page of objects.
     Purge,
     Remove,
-    PutAccount(Rights),
+    PutAccount(Rights, Vec<Vec<String>>),
     DropKeys,
     AddKey,
     RemoveAccount,
@@ -120,9 +122,16 @@ impl Store {
             }
             (Operation::Purge, Some(bucket), _) => bucket.objects = bucket.objects.saturating_sub(2),
             (Operation::Remove, Some(bucket), _) if bucket.objects == 0 => drop(self.buckets.remove(name)),
-            (Operation::PutAccount(rights), _, Some(account)) => account.rights.clone_from(rights),
-            (Operation::PutAccount(rights), _, None) => {
-                let account = StoredAccount { maker: asker.into(), rights: rights.clone(), keys: Vec::new() };
+            (Operation::PutAccount(rights, extras), _, Some(account)) => {
+                (account.rights, account.extras) = (rights.clone(), extras.clone())
+            }
+            (Operation::PutAccount(rights, extras), _, None) => {
+                let account = StoredAccount {
+                    maker: asker.into(),
+                    rights: rights.clone(),
+                    extras: extras.clone(),
+                    keys: Vec::new(),
+                };
                 self.accounts.insert(name.into(), account);
             }
             (Operation::DropKeys, _, Some(account)) => account.keys.clear(),

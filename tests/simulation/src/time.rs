@@ -12,6 +12,8 @@ pub const CALL_TIMEOUT: Time = DRIVER_TIMEOUT + 2 * SECOND;
 pub const LONGEST_LAG: Time = 10 * SECOND;
 pub const ROTATION_OVERLAP: Time = 20 * SECOND;
 pub const UNDO_WINDOW: Time = 40 * SECOND;
+/// The shortest that a class can have.
+pub const LOCK_RETENTION: Time = 24 * 3600 * SECOND;
 pub const RECHECK_INTERVAL: Time = 80 * SECOND;
 pub const ROTATE_EVERY: Time = 70 * SECOND;
 pub const KEY_LIFETIME: Time = 120 * SECOND;

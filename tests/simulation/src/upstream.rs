@@ -77,7 +77,12 @@ impl World {
     }
 
     fn upstream_key(&mut self, account: &str, access_uid: &str, bucket: &str) -> String {
-        self.store.apply(&Operation::PutAccount(vec![(bucket.into(), Mode::ReadWrite)]), account, access_uid, 0);
+        self.store.apply(
+            &Operation::PutAccount(vec![(bucket.into(), Mode::ReadWrite)], Vec::new()),
+            account,
+            access_uid,
+            0,
+        );
         let keys_expire = std::mem::take(&mut self.store.keys_expire);
         let Reply::Key(key) = self.store.apply(&Operation::AddKey, account, access_uid, 0) else { unreachable!() };
         self.store.keys_expire = keys_expire;

@@ -72,6 +72,9 @@ impl World {
         if seed % 5 == 1 {
             plan.share_among_teams(&mut Rng::with_seed(!seed));
         }
+        if seed % 10 == 6 {
+            plan.add_safeguards(&mut Rng::with_seed(seed.reverse_bits()), seed % 100 == 6);
+        }
         Self {
             cluster: ApiServer::new(&plan),
             log: is_traced.then(|| vec![format!("{plan:?}")]),

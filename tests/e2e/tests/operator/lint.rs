@@ -41,6 +41,9 @@ fn examples() -> Result<String> {
         "secret-shape",
         "static-bucket",
         "teams",
+        "backups",
+        "website",
+        "several-buckets",
         "object-bucket-claim",
     ];
     let all = names.map(|name| example(&format!("{name}.yaml"))).into_iter().collect::<Result<Vec<_>>>()?.join("---\n");

@@ -8,6 +8,7 @@ mod data;
 mod ledger;
 mod restores;
 mod rights;
+mod safeguards;
 mod safety;
 mod settled;
 mod settled_keys;

@@ -19,7 +19,7 @@ use crate::{
     link::{Request, Verb},
     network::Caller,
     store::{Operation, StoredBucket},
-    time::{CLOCK_ERROR, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, Time, UNDO_WINDOW, reaching},
+    time::{CLOCK_ERROR, ROTATE_EVERY, ROTATION_OVERLAP, SECOND, Time, reaching},
 };
 
 /// How many keys from lost Secrets stay alive.
@@ -45,6 +45,10 @@ impl Checker {
         }
         if let Some(account) = scene.store.accounts.get(name).filter(|_| matches!(operation, Operation::AddKey)) {
             self.timeline.check_new_key(account, caller.heard, scene)?;
+            self.check_scope(account, scene)?;
+        }
+        if let Operation::Configure(changes) = operation {
+            self.check_settings(name, changes, scene)?;
         }
         let Some(bucket) = scene.store.buckets.get(name).filter(|_| deletes_bucket) else { return Ok(()) };
         self.timeline.check_nobody_means(name, bucket, caller.heard, scene)?;
@@ -68,7 +72,9 @@ impl Checker {
         let records = scene.cluster.list(Kind::AccessRecord).map(|record| view::record_in(record));
         match operation {
             Operation::Make => !self.holdings.iter().any(|holding| !holding.is_gone && holding.backend == name),
-            Operation::PutAccount(_) => !records.flat_map(|record| record.accounts).any(|account| account.name == name),
+            Operation::PutAccount(..) => {
+                !records.flat_map(|record| record.accounts).any(|account| account.name == name)
+            }
             _ => false,
         }
     }
@@ -145,9 +151,11 @@ impl Checker {
         let claim = holding.claims.last();
         let deleted_at = claim.and_then(|claim| self.wishes[claim].deleted_at);
         let live_claim = claim.and_then(|claim| scene.cluster.with_uid(claim));
-        let [has_window, forbids_purge] =
-            [class.has_undo_window, class.forbids_purge].map(|is_set| is_set && !holding.has_missed_class);
-        let may_be_undone = has_window && deleted_at.is_some_and(|time| scene.now < time + UNDO_WINDOW);
+        let forbids_purge = class.forbids_purge && !holding.has_missed_class;
+        // A class's lock does not reach a bucket that was made without one.
+        let is_locked = view::record_on(&holding.latest).is_some_and(|record| record.object_lock.is_some());
+        let window = class.window(is_locked).filter(|_| !holding.has_missed_class);
+        let may_be_undone = deleted_at.zip(window).is_some_and(|(time, window)| scene.now < time + window);
         let opens_it = |known: &Publication| {
             claim.is_some_and(|claim| known.claims.contains(claim)) && deleted_at.is_none_or(|time| known.at <= time)
         };
@@ -180,7 +188,7 @@ impl Checker {
             let claim = &self.wishes[uid];
             let is_guest = claim.first.namespace != access.first.namespace;
             let has_window =
-                self.holding_of(uid).is_some_and(|holding| scene.plan.class(&holding.class).has_undo_window);
+                self.holding_of(uid).is_some_and(|holding| scene.plan.class(&holding.class).window(true).is_some());
             let waits_for_access = scene.plan.api == Api::CosiV1alpha2 && !is_guest && !has_window;
             match scene.cluster.with_uid(uid) {
                 _ if is_guest && claim.has_withdrawn_consent => Some("consent withdrawn"),
@@ -200,6 +208,10 @@ impl Checker {
         let causes = [
             (wish.was_narrowed, "mode narrowed"),
             (self.timeline.ever(&wish.first.key).any(|it| it.annotation(option::REVOKE).is_some()), "revoke on demand"),
+            (
+                self.timeline.ever(&wish.first.key).any(|it| it.annotation(option::KEY_PREFIX).is_some()),
+                "prefix narrowed",
+            ),
             (self.has_lost_a_right(&known.access, scene), "limit narrowed"),
             (wish.has_edited_secret, "key of an edited Secret"),
             (self.may_have_blocked_rotation(wish, scene), "blocked rotation ran out"),
@@ -339,7 +351,7 @@ fn is_renewal(request: &Request, scene: Scene<'_>) -> bool {
         }
         Request::Store { operation, .. } => matches!(
             operation,
-            Operation::PutAccount(_) | Operation::DropKeys | Operation::AddKey | Operation::RemoveAccount
+            Operation::PutAccount(..) | Operation::DropKeys | Operation::AddKey | Operation::RemoveAccount
         ),
     }
 }

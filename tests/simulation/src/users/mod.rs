@@ -20,6 +20,12 @@ use crate::{
     world::World,
 };
 
+pub const WEAKENINGS: [(&str, &str); 4] = [
+    (option::PUBLIC_READ, "true"),
+    (option::LIFECYCLE, "prefix=logs/ expire=1d"),
+    (option::VERSIONING, "false"),
+    (option::OBJECT_LOCK, "compliance:9d"),
+];
 const ACCESS_NAMES: [&str; 2] = ["app", "job"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +69,8 @@ pub enum Habit {
     SkewClock,
     Rush,
     Revoke,
+    Weaken,
+    ChangePrefix,
 }
 
 impl Habit {
@@ -207,6 +215,13 @@ impl World {
                 for name in CLAIM_NAMES {
                     self.create(&self.plan.claim_key(namespace, name), &manifests::claim(api, class));
                 }
+            }
+            Habit::Weaken => {
+                let (option, value) = self.pick(WEAKENINGS);
+                self.annotate_any(claims, option, &[Some(value)])?;
+            }
+            Habit::ChangePrefix => {
+                self.annotate_any(accesses, option::KEY_PREFIX, &[Some("team/a/"), Some("other/"), None])?;
             }
             Habit::Revoke => self.annotate_any(accesses, option::REVOKE, &[Some(&self.now.to_string())])?,
         }

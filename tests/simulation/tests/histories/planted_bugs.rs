@@ -26,6 +26,8 @@ enum Bug {
     AlwaysPurge,
     /// Every key may write.
     ModeIgnored,
+    /// Every key reaches the whole bucket.
+    PrefixIgnored,
     /// A grant ends the keys that were made before it.
     NoOverlap,
     /// Of two versions of a claim, the one with the higher resource version is believed, even over a live read.
@@ -146,6 +148,9 @@ impl Driver for Buggy<dyn Driver> {
         let mut account = account.clone();
         match self.bug {
             Bug::ModeIgnored => account.permissions.iter_mut().for_each(|right| right.mode = Mode::ReadWrite),
+            Bug::PrefixIgnored => {
+                account.permissions.iter_mut().for_each(|right| right.extras.retain(|it| !it.starts_with("prefix:")))
+            }
             Bug::NoOverlap => account.name.clone_from(&who.uid),
             _ => {}
         }
@@ -196,6 +201,7 @@ caught!(cleanup_by_name_deletes_a_successors_secret: CleanupByName => WrongDelet
 caught!(trusting_a_timeout_leaks_what_lands_late: TimeoutMeansFailure => Leak("no "));
 caught!(purging_against_the_class_destroys_data: AlwaysPurge => WrongDelete("forbids purging"));
 caught!(ignoring_the_mode_lets_a_guest_write: ModeIgnored => Trespass("was given ReadWrite"));
+caught!(ignoring_the_prefix_opens_the_whole_bucket: PrefixIgnored => Trespass("leaves its prefix"));
 caught!(one_account_for_all_keys_ends_a_published_key: NoOverlap => KeyLost("revoked for no reason"));
 caught!(trusting_the_higher_version_destroys_a_restored_claims_data: VersionsOnlyRise => WrongDelete("under the live"));
 caught!(trusting_a_wrong_clock_cuts_an_undo_window_short: OwnClock => WrongDelete("undo window is open"));

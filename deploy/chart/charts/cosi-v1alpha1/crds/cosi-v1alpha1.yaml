@@ -250,6 +250,9 @@ spec:
                       issuedAt:
                         description: When it was made or, if another provisioner made it, taken over.
                         type: string
+                      keepsVersions:
+                        description: It can't destroy a version in the first bucket.
+                        type: boolean
                       mode:
                         description: What it may do on each bucket, with commas.
                         type: string
@@ -257,6 +260,9 @@ spec:
                         description: How many replaced keys have not been revoked yet.
                         minimum: 0
                         type: integer
+                      prefix:
+                        description: The only prefix that it reaches in the first bucket.
+                        type: string
                     required:
                     - mode
                     - issuedAt
@@ -285,6 +291,9 @@ spec:
                           type: string
                         namespace:
                           description: The namespace of the access.
+                          type: string
+                        prefix:
+                          description: The only prefix that its key reaches.
                           type: string
                       required:
                       - namespace
@@ -568,6 +577,9 @@ spec:
                       issuedAt:
                         description: When it was made or, if another provisioner made it, taken over.
                         type: string
+                      keepsVersions:
+                        description: It can't destroy a version in the first bucket.
+                        type: boolean
                       mode:
                         description: What it may do on each bucket, with commas.
                         type: string
@@ -575,6 +587,9 @@ spec:
                         description: How many replaced keys have not been revoked yet.
                         minimum: 0
                         type: integer
+                      prefix:
+                        description: The only prefix that it reaches in the first bucket.
+                        type: string
                     required:
                     - mode
                     - issuedAt
@@ -603,6 +618,9 @@ spec:
                           type: string
                         namespace:
                           description: The namespace of the access.
+                          type: string
+                        prefix:
+                          description: The only prefix that its key reaches.
                           type: string
                       required:
                       - namespace

@@ -304,6 +304,9 @@ spec:
                       issuedAt:
                         description: When it was made or, if another provisioner made it, taken over.
                         type: string
+                      keepsVersions:
+                        description: It can't destroy a version in the first bucket.
+                        type: boolean
                       mode:
                         description: What it may do on each bucket, with commas.
                         type: string
@@ -311,6 +314,9 @@ spec:
                         description: How many replaced keys have not been revoked yet.
                         minimum: 0
                         type: integer
+                      prefix:
+                        description: The only prefix that it reaches in the first bucket.
+                        type: string
                     required:
                     - mode
                     - issuedAt
@@ -339,6 +345,9 @@ spec:
                           type: string
                         namespace:
                           description: The namespace of the access.
+                          type: string
+                        prefix:
+                          description: The only prefix that its key reaches.
                           type: string
                       required:
                       - namespace
@@ -743,6 +752,9 @@ spec:
                       issuedAt:
                         description: When it was made or, if another provisioner made it, taken over.
                         type: string
+                      keepsVersions:
+                        description: It can't destroy a version in the first bucket.
+                        type: boolean
                       mode:
                         description: What it may do on each bucket, with commas.
                         type: string
@@ -750,6 +762,9 @@ spec:
                         description: How many replaced keys have not been revoked yet.
                         minimum: 0
                         type: integer
+                      prefix:
+                        description: The only prefix that it reaches in the first bucket.
+                        type: string
                     required:
                     - mode
                     - issuedAt
@@ -778,6 +793,9 @@ spec:
                           type: string
                         namespace:
                           description: The namespace of the access.
+                          type: string
+                        prefix:
+                          description: The only prefix that its key reaches.
                           type: string
                       required:
                       - namespace

@@ -144,6 +144,9 @@ spec:
                       issuedAt:
                         description: When it was made or, if another provisioner made it, taken over.
                         type: string
+                      keepsVersions:
+                        description: It can't destroy a version in the first bucket.
+                        type: boolean
                       mode:
                         description: What it may do on each bucket, with commas.
                         type: string
@@ -151,6 +154,9 @@ spec:
                         description: How many replaced keys have not been revoked yet.
                         minimum: 0
                         type: integer
+                      prefix:
+                        description: The only prefix that it reaches in the first bucket.
+                        type: string
                     required:
                     - mode
                     - issuedAt
@@ -179,6 +185,9 @@ spec:
                           type: string
                         namespace:
                           description: The namespace of the access.
+                          type: string
+                        prefix:
+                          description: The only prefix that its key reaches.
                           type: string
                       required:
                       - namespace

@@ -43,6 +43,9 @@ async fn the_feature_examples_work(flavour: Flavour) -> Result<()> {
         "undo",
         "secret-shape",
         "static-bucket",
+        "backups",
+        "website",
+        "several-buckets",
     ];
     for example in examples {
         world.apply_example(&format!("{example}.yaml")).await?;
@@ -74,7 +77,26 @@ async fn the_feature_examples_work(flavour: Flavour) -> Result<()> {
     assert_eq!(format!("http://{}", text(&thanos["endpoint"])), keys.s3.endpoint);
     assert_eq!((&thanos["bucket"], &thanos["insecure"]), (&json!(keys.bucket), &json!(true)));
 
+    let backups = world.keys("backups").await?;
+    assert_eq!(world.admin().tags(&backups.bucket).await?["team"], world.app.name);
+    let assets = world.keys("assets").await?;
+    assets.put("uploads/logo", "owl").await?;
+    assert_eq!(assets.get_anonymously("uploads/logo").await?, (200, "owl".to_owned()));
+    assert!(is_denied(&assets.put("index", "text").await));
+    world.keys("loki").await?.to(&world.app.secret("loki").await?["BUCKET_NAME_RULER"]).check().await?;
+
     assert_eq!(world.inside("library").await?.keys("archive").await?.bucket, "old-archive");
+    Ok(())
+}
+
+on_stores!(the_cors_example_works: garage[cosi_v1]);
+async fn the_cors_example_works(world: WorldBuilder) -> Result<()> {
+    let world = world.start().await?;
+    let example = read("cors.yaml")?.replace("standard", &world.name);
+    world.request_with(rig::documents(&example)?.remove(0)).await?;
+    let keys = world.wait_keys("avatars").await?;
+    assert!(keys.allows_origin("https://admin.example.com").await?);
+    assert!(!keys.allows_origin("https://other.example.com").await?);
     Ok(())
 }
 

@@ -17,10 +17,13 @@ macro_rules! on_stores {
     };
 }
 
+mod backups;
+mod bucket_rules;
 mod examples;
 mod modes;
 mod restore;
 mod rotation;
+mod scope;
 mod secrets;
 mod settings;
 mod sharing;
@@ -153,6 +156,24 @@ impl World {
 impl Keys {
     pub async fn wait_revoked(&self) -> Result<()> {
         eventually("the key to be revoked", || self.check_revoked()).await
+    }
+
+    /// The same key, for another bucket.
+    fn to(&self, bucket: &str) -> Self {
+        Self { bucket: bucket.to_owned(), ..self.clone() }
+    }
+
+    /// The status and the body.
+    async fn get_anonymously(&self, key: &str) -> Result<(u16, String)> {
+        let reply = rig::http()?.get(format!("{}/{}/{key}", self.s3.endpoint, self.bucket)).send().await?;
+        Ok((reply.status().as_u16(), reply.text().await?))
+    }
+
+    /// Asks as a browser does before an upload.
+    async fn allows_origin(&self, origin: &str) -> Result<bool> {
+        let request = rig::http()?.request("OPTIONS".parse()?, format!("{}/{}/file", self.s3.endpoint, self.bucket));
+        let reply = request.header("origin", origin).header("access-control-request-method", "PUT").send().await?;
+        Ok(reply.status().is_success() && reply.headers().contains_key("access-control-allow-origin"))
     }
 
     /// Fails unless this key can read `existing`, and can neither write nor delete.

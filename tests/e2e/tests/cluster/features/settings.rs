@@ -28,13 +28,13 @@ fn is_over_quota(error: &anyhow::Error) -> bool {
 
 impl World {
     /// The bucket's `versioning` or `lifecycle` as XML, or the refusal of a store that has none.
-    async fn configuration(&self, keys: &Keys, what: &str) -> String {
+    pub(super) async fn configuration(&self, keys: &Keys, what: &str) -> String {
         let reader = self.store.admin().unwrap_or_else(|_| keys.s3.clone());
         let reply = reader.call("GET", &keys.bucket, &[(what, "")], "").await;
         reply.unwrap_or_else(|error| error.to_string())
     }
 
-    async fn wait_configuration(&self, keys: &Keys, what: &str, expected: &str) -> Result<()> {
+    pub(super) async fn wait_configuration(&self, keys: &Keys, what: &str, expected: &str) -> Result<()> {
         eventually(&format!("{what} to hold {expected}"), || async {
             let found = self.configuration(keys, what).await;
             ensure!(found.contains(expected), "{found}");

@@ -4,12 +4,12 @@ use super::*;
 
 impl World {
     /// Asks, from this namespace, for keys to the claim `photos` of `owner`.
-    async fn visit(&self, name: &str, owner: &World, mode: &str) -> Result<()> {
+    pub(super) async fn visit(&self, name: &str, owner: &World, mode: &str) -> Result<()> {
         let options = [("shared-from", &*owner.path("photos")), ("access-mode", mode)];
         self.order_access(name, "photos", &owner.name, &options).await
     }
 
-    async fn share_with(&self, guest: &World, mode: &str) -> Result<()> {
+    pub(super) async fn share_with(&self, guest: &World, mode: &str) -> Result<()> {
         self.set("photos", "share-with", format!("elsewhere=ReadWrite, {}={mode}", guest.app.name).as_str()).await
     }
 }

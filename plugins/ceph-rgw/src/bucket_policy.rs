@@ -44,8 +44,9 @@ fn statement(sid: String, effect: &str, uid: &str, actions: &[&str], bucket: &st
 /// Makes these the account's only statements. `owner` is a client of the bucket's owner.
 pub fn allow(owner: &s3::Client, uid: &str, permission: &Permission) -> Result<()> {
     let bucket = permission.bucket.id_or_name();
-    let write = |actions| {
+    let write = |actions, further: Option<Value>| {
         let mut statements = policy::allow("aws", std::slice::from_ref(permission), actions);
+        statements.extend(further);
         // The uploader owns each object, and could otherwise unlock it, or read it back.
         let unread = if permission.mode == Mode::WriteOnly { &READ_OBJECTS[..] } else { &[] };
         let denied = [unread, &CHANGE_LOCKS].concat();
@@ -61,8 +62,8 @@ pub fn allow(owner: &s3::Client, uid: &str, permission: &Permission) -> Result<(
         }
         owner.replace_statements(bucket, is_of(uid), &statements)
     };
-    if write(policy::all_actions).tolerate(&["InvalidArgument", "MalformedPolicy"])?.is_none() {
-        write(older_actions)?;
+    if write(policy::all_actions, None).tolerate(&["InvalidArgument", "MalformedPolicy"])?.is_none() {
+        write(older_actions, tell_missing_objects(permission))?;
     }
     Ok(())
 }
@@ -70,6 +71,16 @@ pub fn allow(owner: &s3::Client, uid: &str, permission: &Permission) -> Result<(
 /// Older releases refuse a policy with an action that they do not know.
 fn older_actions(permission: &Permission) -> Vec<&'static str> {
     policy::all_actions(permission).into_iter().filter(|action| !action.ends_with("Attributes")).collect()
+}
+
+/// Older releases answer 403 for a missing object unless the key may list, and ask that without a prefix. Backup tools
+/// need the 404. A real listing always has `s3:max-keys`, so this allows none.
+fn tell_missing_objects(permission: &Permission) -> Option<Value> {
+    let [bucket, _] = policy::resources("aws", permission.bucket.id_or_name());
+    let is_no_listing = json!({"Null": {"s3:max-keys": "true"}});
+    let statement =
+        json!({"Effect": "Allow", "Action": ["s3:ListBucket"], "Resource": [bucket], "Condition": is_no_listing});
+    (permission.prefix().is_some() && permission.mode != Mode::WriteOnly).then_some(statement)
 }
 
 pub fn remove(owner: &s3::Client, bucket: &str, uid: &str) -> Result<()> {

@@ -72,6 +72,12 @@ struct Subject {
     /// What the account may do
     #[arg(long, default_value = "read-write", value_parser = choice(MODES))]
     mode: Mode,
+    /// What else holds for the account: configure-bucket, keep-versions or prefix:TEXT
+    #[arg(long)]
+    extra: Vec<String>,
+    /// Make the bucket with object lock
+    #[arg(long)]
+    object_lock: bool,
     /// A setting to write, such as max-bytes=1000000. An empty value turns it off
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -115,7 +121,9 @@ pub(super) async fn run(args: Args, format: Format) -> Result<ExitCode> {
 
     let changes = pairs("--set", &subject.set)?;
     let mode = MODES.iter().skip(1).find(|(_, mode)| *mode == subject.mode).map(|(name, _)| *name);
-    for needed in changes.keys().map(String::as_str).chain(mode) {
+    let extras = subject.extra.iter().map(|extra| extra.split(':').next().unwrap_or(extra));
+    let settings = changes.keys().map(|key| feature::of_setting(key));
+    for needed in settings.chain(mode).chain(extras).chain(subject.object_lock.then_some(feature::OBJECT_LOCK)) {
         ensure!(description.has(needed), "the {} driver does not declare the feature {needed:?}", description.name);
     }
     ensure!(changes.is_empty() || matches!(operation, None | Some(Operation::Settings)), "--set goes with `settings`");
@@ -126,13 +134,15 @@ pub(super) async fn run(args: Args, format: Format) -> Result<ExitCode> {
     ensure!(!uses_account || subject.account.is_some(), "this operation needs --account NAME");
 
     let random = format!("bwrun-{:012x}", fastrand::u64(..1 << 48));
+    let mut parameters = store.bucket_parameters(&description)?;
+    parameters.extend(subject.object_lock.then(|| (feature::OBJECT_LOCK_PARAMETER.to_owned(), "true".to_owned())));
     let bucket = Bucket {
         name: subject.bucket.clone().unwrap_or_else(|| random.clone()),
         mark: subject.mark.clone(),
         title: if operation.is_some() { subject.title } else { Title::Reserved },
         id: None,
         state: Pairs::new(),
-        parameters: store.bucket_parameters(&description)?,
+        parameters,
     };
     let account = Account {
         name: subject.account.clone().unwrap_or_else(|| random.clone()),
@@ -209,7 +219,8 @@ impl Session {
     async fn call(&mut self, operation: Operation) -> Result<Value, Error> {
         let Self { driver, subject, bucket, account, changes, .. } = self;
         let who = &Requester { kind: "DriverRun".into(), ..Requester::default() };
-        account.permissions = vec![Permission { bucket: bucket.clone(), mode: subject.mode, extras: Vec::new() }];
+        account.permissions =
+            vec![Permission { bucket: bucket.clone(), mode: subject.mode, extras: subject.extra.clone() }];
         Ok(match operation {
             Operation::Check => json!(driver.check().await?),
             Operation::CreateBucket => {

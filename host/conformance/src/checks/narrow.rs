@@ -58,6 +58,8 @@ pub(super) async fn prefix(lab: &Lab<'_>) -> Checked {
     for action in [Action::Write(INSIDE), Action::Read(INSIDE), Action::Head(INSIDE), Action::Locate] {
         key.can(action).await.map_err(|stop| stop.during("within its prefix"))?;
     }
+    let missing = key.answer(Action::Head("in side+@=/missing")).await?;
+    require!(missing.status == 404, "a missing object within its prefix gives {missing}, and backup tools need 404");
     for prefix in [PREFIX, "in side+@=/deep/"] {
         let listing = key.can(Action::ListUnder(prefix)).await.map_err(|stop| stop.during("within its prefix"))?;
         require!(listing.body.contains("deep/object"), "the listing of {prefix:?} lacks the key's own object");

@@ -214,11 +214,13 @@ pub(super) async fn revoke(lab: &Lab<'_>) -> Checked {
 pub(super) async fn settings(lab: &Lab<'_>) -> Checked {
     let (basic, texts) = (samples(lab)?, effects::samples(lab));
     let (bucket, _) = lab.new_bucket().await?;
-    // A setting that is off would read the same if its failed request were ignored.
-    lab.write_settings(&bucket, &texts).await?;
+    // A store may turn some on by default.
     let mut all = lab.read_settings(&bucket).await?;
-    all.extend(basic.clone());
-    lab.write_settings(&bucket, &basic).await?;
+    // All are turned on, since one that is off would read the same if its failed request were ignored.
+    for on in [&basic, &texts] {
+        lab.write_settings(&bucket, on).await?;
+        all.extend(on.clone());
+    }
     reads_back(lab, &bucket, &all).await?;
 
     let (_, reads) = lab.tap.watch(lab.read_settings(&bucket)).await;

@@ -56,7 +56,7 @@ impl Reply for wit::Pairs {
     fn check(mut self, admin: &Secrets) -> Result<Pairs, Violation> {
         // Other people write these too, and an odd one must not keep the bucket's other settings from being managed.
         self.retain(|(key, value)| {
-            let is_shared = [feature::TAGS, feature::CORS].contains(&feature::of_setting(key));
+            let is_shared = [feature::TAGS, feature::CORS, feature::LIFECYCLE].contains(&feature::of_setting(key));
             !is_shared || check_data(key, [key.as_str(), value].into_iter(), MAX_SHARED_SETTING, &[admin]).is_ok()
         });
         check_data("settings", self.iter().flat_map(|(key, value)| [key.as_str(), value]), MAX_SETTINGS, &[admin])?;

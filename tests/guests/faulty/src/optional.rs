@@ -1,5 +1,7 @@
-use bucketwright_sdk::http::Method;
-use bucketwright_sdk::{Amounts, Bucket, Pairs, Presence, Result, Setting, Settings, Usage, json, pairs, policy, s3};
+use bucketwright_sdk::http::{Method, Request};
+use bucketwright_sdk::{
+    Amounts, Bucket, Pairs, Presence, Result, Setting, Settings, Tolerate, Usage, json, pairs, policy, s3,
+};
 
 use crate::Faulty;
 
@@ -14,10 +16,22 @@ impl Faulty {
     }
 
     fn set_max_objects(&self, bucket: &Bucket, objects: Option<u64>) -> Result<()> {
-        let tag = |key: &str, value: &str| format!("<Tag><Key>{key}</Key><Value>{value}</Value></Tag>");
-        let quota = objects.map(|objects| tag(MAX_OBJECTS_TAG, &objects.to_string())).unwrap_or_default();
-        let tags = format!("<Tagging><TagSet>{}{quota}</TagSet></Tagging>", tag(s3::MARK_TAG, &bucket.mark));
-        self.s3.send(self.s3.request(Method::Put, &bucket.name).query("tagging", "").body(tags)).map(drop)
+        let value = objects.map(|objects| objects.to_string()).unwrap_or_default();
+        self.s3.write_text_settings(bucket, &[(format!("tag:{MAX_OBJECTS_TAG}"), value)])
+    }
+
+    /// MinIO has no CORS rules, and lets every origin in. This driver keeps them in an object.
+    fn cors(&self, method: Method, bucket: &Bucket) -> Request {
+        self.s3.request(method, &bucket.name).segments(["cors"])
+    }
+
+    fn text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
+        let features = ["object-lock", "tags", "encryption", "public-read", "lifecycle"];
+        let mut found = self.s3.read_text_settings(&bucket.name, &features)?;
+        found.retain(|(key, _)| key.strip_prefix("tag:") != Some(MAX_OBJECTS_TAG));
+        let cors = self.s3.send(self.cors(Method::Get, bucket)).tolerate(&["NoSuchKey"])?;
+        found.extend(cors.map(|cors| ("cors".to_owned(), String::from_utf8_lossy(cors.body()).into_owned())));
+        Ok(found)
     }
 
     fn settings(&self, bucket: &Bucket) -> Result<Vec<Setting>> {
@@ -58,21 +72,21 @@ impl Settings for Faulty {
     }
 
     fn read_text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
-        let found = self
-            .s3
-            .read_text_settings(&bucket.name, &["object-lock", "tags", "encryption", "public-read", "lifecycle"]);
-        let mut found = found.or_else(|error| if self.has("error-is-nothing") { Ok(vec![]) } else { Err(error) })?;
-        found.retain(|(key, _)| key.strip_prefix("tag:") != Some(MAX_OBJECTS_TAG));
-        Ok(found)
+        self.text_settings(bucket).or_else(|error| if self.has("error-is-nothing") { Ok(vec![]) } else { Err(error) })
     }
 
     fn write_text_setting(&self, bucket: &Bucket, key: &str, value: &str) -> Result<()> {
         let request = |method, topic| self.s3.request(method, &bucket.name).query(topic, "");
         match (self.fault.as_str(), key) {
-            // MinIO has no CORS rules, and lets every origin in.
-            ("ignores-settings", _) | (_, "cors") => return Ok(()),
+            ("ignores-settings", _) => return Ok(()),
+            (_, "cors") => return self.s3.send(self.cors(Method::Put, bucket).body(value)).map(drop),
             ("replaces-lifecycle", "lifecycle") => _ = self.s3.send(request(Method::Delete, "lifecycle"))?,
-            ("replaces-tags", _) => self.set_max_objects(bucket, None)?,
+            ("replaces-tags", _) => {
+                let mark = format!("<Tag><Key>{}</Key><Value>{}</Value></Tag>", s3::MARK_TAG, bucket.mark);
+                self.s3.send(
+                    request(Method::Put, "tagging").body(format!("<Tagging><TagSet>{mark}</TagSet></Tagging>")),
+                )?;
+            }
             ("public-listing", "public-read") => {
                 let (actions, all) = (["s3:GetObject", "s3:ListBucket"], policy::resources("aws", &bucket.name));
                 let public = json!({"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": all});

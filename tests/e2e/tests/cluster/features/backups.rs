@@ -43,7 +43,7 @@ impl Keys {
     }
 }
 
-on_stores!(a_wiped_repository_comes_back: minio[cosi_v1], ceph_rgw[rook_obc]);
+on_stores!(a_wiped_repository_comes_back: minio[cosi_v1], older_ceph[rook_obc]);
 async fn a_wiped_repository_comes_back(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
     let history = if world.store.driver == "minio" { ("object-lock", "governance:1d") } else { ("versioning", "true") };
@@ -101,9 +101,9 @@ async fn a_lock_only_grows_and_outlives_its_claim(world: WorldBuilder) -> Result
     keys.put("ledger", "42").await?;
     world.set("app", "object-lock", "governance:5d").await?;
     world.wait_configuration(&keys, "object-lock", "<Days>5</Days>").await?;
-    for refused in ["governance:2d", "compliance:5d"] {
+    for (refused, why) in [("governance:2d", "can't shorten"), ("compliance:5d", "at most governance:9d")] {
         world.set("app", "object-lock", refused).await?;
-        world.wait_warning(kind, "app", &["object-lock", refused]).await?;
+        world.wait_warning(kind, "app", &["object-lock", why]).await?;
     }
     world.set("app", "object-lock", None).await?;
     world.wait_no_warning(kind, "app").await?;

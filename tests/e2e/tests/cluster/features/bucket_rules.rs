@@ -131,7 +131,7 @@ async fn a_driver_built_for_1_0_0_serves_and_refuses_newer_options_by_name(flavo
         ("keep-versions", "true"),
     ] {
         world.order(option, &world.classes_with("Delete", &[(option, value)]).await?, &[]).await?;
-        world.wait_warning(world.kind_for(option), option, &[&ours(option), "driver"]).await?;
+        world.wait_warning(world.kind_for(option), option, &[&ours(option), "does not declare"]).await?;
         assert!(world.app.find("Secret", option).await?.is_none());
     }
     Ok(())

@@ -10,6 +10,8 @@ obc:
 # BucketDrivers by name. Each entry is a spec, and may also have `metadata`, and `credentials` to make its Secret from.
 # Uninstalling keeps both. See ../examples/values.yaml.
 drivers: {}
+# ServiceAccounts to make for BucketDrivers that have `serviceAccountToken` and are not listed above.
+driverServiceAccounts: []
 
 # Classes by name. Each entry is the object without apiVersion, kind and name. One with a `spec` is COSI v1alpha2.
 bucketClasses: {}

@@ -160,6 +160,21 @@ spec:
                 required:
                 - name
                 type: object
+              serviceAccountToken:
+                description: "In place of `secretRef`: the driver signs in with a short-lived token of this ServiceAccount."
+                properties:
+                  audience:
+                    description: >-
+                      Whom the token is for, such as `sts.amazonaws.com`. It can't be an audience of
+                      the API server.
+                    type: string
+                  name:
+                    description: A ServiceAccount in the controller's namespace, other than the controller's own.
+                    type: string
+                required:
+                - name
+                - audience
+                type: object
               source:
                 description: "Where the WebAssembly module comes from: exactly one of the three."
                 properties:
@@ -287,7 +302,8 @@ spec:
               conditions:
                 description: |-
                   `Ready`: the present spec is loaded and passed its check. `Serving`: some version takes calls, perhaps an earlier
-                  one. `StoreWarning`: the store works, and has a flaw that an admin should know of.
+                  one. `StoreWarning`: the store works, and has a flaw that an admin should know of. `SweepFailed`: the last listing of the
+                  store failed.
                 items:
                   properties:
                     lastTransitionTime:
@@ -345,6 +361,24 @@ spec:
               digest:
                 description: "What serves, or served last: the digest of the image, or for other sources that of the module."
                 type: string
+              inventory:
+                description: The answer to the last `bucketwright inventory`.
+                properties:
+                  error:
+                    description: Why there is no inventory. Empty if there is one.
+                    type: string
+                  namespace:
+                    description: Where the ConfigMaps with the inventory are.
+                    type: string
+                  parts:
+                    description: How many ConfigMaps it fills.
+                    format: int64
+                    type: integer
+                  request:
+                    description: The number in the annotation `bucketwright.io/inventory` that this answers.
+                    format: int64
+                    type: integer
+                type: object
               moduleDigest:
                 description: The SHA-256 of the module that serves, unzipped.
                 type: string

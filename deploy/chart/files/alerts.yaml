@@ -57,6 +57,12 @@ groups:
         labels: {severity: info}
         annotations:
           summary: The {{ $labels.work }} of a key is overdue, for a cause that its owner can correct.
+      - alert: BucketwrightSweepFailing
+        expr: max by (driver) (bucketwright_sweep_failed) > 0
+        for: 45m
+        labels: {severity: warning}
+        annotations:
+          summary: The store of {{ $labels.driver }} can't be listed, so usage is stale. The BucketDriver's status says why.
       - alert: BucketwrightOrphanedBuckets
         expr: sum(bucketwright_orphaned_buckets) > 0
         for: 30m

@@ -29,3 +29,17 @@ the controller too. So Helm, Flux and Argo CD leave both in place.
 helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Delete=false,Prune=false
 {{- end }}
+
+{{/* The ServiceAccounts whose tokens drivers get, as a JSON list. */}}
+{{- define "bucketwright.driverAccounts" -}}
+{{- $names := .Values.driverServiceAccounts | default list }}
+{{- range .Values.drivers }}
+{{- with .serviceAccountToken }}
+{{- $names = append $names (required "a driver's serviceAccountToken needs a name" .name) }}
+{{- end }}
+{{- end }}
+{{- if has (include "bucketwright.name" .) $names }}
+{{- fail "a driver can't have the controller's own ServiceAccount; give it another name" }}
+{{- end }}
+{{- $names | uniq | toJson }}
+{{- end }}

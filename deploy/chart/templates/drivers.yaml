@@ -27,3 +27,11 @@ metadata:
 spec:
   {{- toYaml $spec | nindent 2 }}
 {{- end }}
+{{- range include "bucketwright.driverAccounts" . | fromJsonArray }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- dict "name" . "namespace" $.Release.Namespace "labels" $labels | toYaml | nindent 2 }}
+automountServiceAccountToken: false
+{{- end }}

@@ -104,6 +104,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
+  {{- with include "bucketwright.driverAccounts" . | fromJsonArray }}
+  # Drivers sign in to their stores with these tokens.
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: {{ toJson . }}
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

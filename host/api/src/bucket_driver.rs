@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::Value;
 
-use crate::{Condition, Strings, is_default};
+use crate::{Condition, Strings, inventory::InventoryStatus, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +19,9 @@ pub struct BucketDriverSpec {
     /// The Secret with the store's admin credentials. The driver sees only the keys that it describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_ref: Option<SecretRef>,
+    /// In place of `secretRef`: the driver signs in with a short-lived token of this ServiceAccount.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service_account_token: Option<ServiceAccountToken>,
     /// Where the driver may send requests, each as `[scheme://]host[:port]`; the host may be `*.suffix`. Empty allows
     /// nothing.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -37,6 +40,21 @@ pub struct BucketDriverSpec {
     /// Other driver or provisioner names to serve.
     #[serde(default, skip_serializing_if = "is_default")]
     pub aliases: Vec<Alias>,
+}
+
+impl BucketDriverSpec {
+    /// Whether `serviceAccountToken` can work, with a driver that has these secret inputs.
+    pub fn check_token(&self, has_input: impl Fn(&str) -> bool) -> Result<(), String> {
+        let why = match &self.service_account_token {
+            None => return Ok(()),
+            Some(_) if self.secret_ref.is_some() => "give secretRef or serviceAccountToken, and not both",
+            Some(_) if !has_input(ServiceAccountToken::INPUT) => {
+                "this driver can't sign in with a token. Give it a secretRef"
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(why.to_owned())
+    }
 }
 
 /// Where the WebAssembly module comes from: exactly one of the three.
@@ -76,6 +94,19 @@ pub struct OciSource {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 16))]
     pub signing_keys: Vec<PemSource>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ServiceAccountToken {
+    /// A ServiceAccount in the controller's namespace, other than the controller's own.
+    pub name: String,
+    /// Whom the token is for, such as `sts.amazonaws.com`. It can't be an audience of the API server.
+    pub audience: String,
+}
+
+impl ServiceAccountToken {
+    /// The secret input as which a driver gets the token.
+    pub const INPUT: &str = "serviceAccountToken";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -189,7 +220,8 @@ pub struct Alias {
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketDriverStatus {
     /// `Ready`: the present spec is loaded and passed its check. `Serving`: some version takes calls, perhaps an earlier
-    /// one. `StoreWarning`: the store works, and has a flaw that an admin should know of.
+    /// one. `StoreWarning`: the store works, and has a flaw that an admin should know of. `SweepFailed`: the last listing of the
+    /// store failed.
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "is_default")]
@@ -206,6 +238,8 @@ pub struct BucketDriverStatus {
     /// What the driver says of itself.
     #[serde(skip_serializing_if = "is_default")]
     pub description: Option<Description>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub inventory: Option<InventoryStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -5,6 +5,7 @@ pub mod bucket_driver;
 pub mod cosi_v1alpha1;
 pub mod cosi_v1alpha2;
 pub mod crd;
+pub mod inventory;
 mod kind;
 pub mod names;
 pub mod obc;
@@ -20,7 +21,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use kind::{Api, Key, Kind};
-pub use object::{Foreign, Meta, Object, Owner};
+pub use object::{Foreign, MAX_FIELD_BYTES, Meta, Object, Owner, TOO_LARGE};
 pub use status::{Condition, event, timestamp_text};
 pub use syntax::{MAX_OBJECT_NAME, is_object_name, parse_duration};
 

@@ -66,6 +66,8 @@ pub mod admin {
     pub const SAME_STORE: &str = "bucketwright.io/same-store";
     /// On a BucketDriver: `NAMESPACE/CLAIM=BUCKET` entries that give claims the buckets of a cluster that was lost.
     pub const RECOVER: &str = "bucketwright.io/recover";
+    /// On a BucketDriver: a number. Each higher one asks for an inventory of its store.
+    pub const INVENTORY: &str = "bucketwright.io/inventory";
 }
 
 /// Class parameters, class annotations, and annotations that users set.

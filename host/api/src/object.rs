@@ -9,10 +9,14 @@ use serde::{
     Deserialize, Deserializer,
     de::{DeserializeOwned, Error as _, IgnoredAny, MapAccess, Visitor},
 };
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 
 use crate::names::{self, label, stored};
 
+/// No field of a claim's or access's spec is kept past this size. A tenant could otherwise fill our memory.
+pub const MAX_FIELD_BYTES: usize = 64 * 1024;
+/// The only key of a map that stands in for a field that was too large.
+pub const TOO_LARGE: &str = "bucketwright.io/too-large";
 const MAX_FOREIGN_VALUE: usize = 64;
 /// Starts a label by which an ObjectBucketClaim asks Rook for a notification.
 const ROOK_NOTIFICATION_LABEL: &str = "bucket-notification-";
@@ -179,6 +183,20 @@ impl<'de> Deserialize<'de> for Object {
     }
 }
 
+/// Text that is cut stays too long for any use, so it is refused as before.
+fn abridge(spec: &RawValue) -> Result<Box<RawValue>, serde_json::Error> {
+    let field = |raw: &RawValue| match raw.get() {
+        small if small.len() <= MAX_FIELD_BYTES => serde_json::from_str(small),
+        large => Ok(match serde_json::from_str::<String>(large) {
+            Ok(text) => text[..text.floor_char_boundary(MAX_FIELD_BYTES)].into(),
+            Err(_) => json!({TOO_LARGE: "true"}),
+        }),
+    };
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(spec.get())?;
+    let kept = fields.into_iter().map(|(name, raw)| Ok((name, field(raw)?)));
+    serde_json::value::to_raw_value(&kept.collect::<Result<BTreeMap<_, Value>, serde_json::Error>>()?)
+}
+
 struct ObjectVisitor;
 
 impl<'de> Visitor<'de> for ObjectVisitor {
@@ -197,6 +215,12 @@ impl<'de> Visitor<'de> for ObjectVisitor {
                 "apiVersion" | "kind" => drop(fields.next_value::<IgnoredAny>()?),
                 _ => drop(rest.insert(field, fields.next_value()?)),
             }
+        }
+        let is_too_large = |spec: &&mut Box<RawValue>| !meta.namespace.is_empty() && spec.get().len() > MAX_FIELD_BYTES;
+        if let Some(spec) = rest.get_mut("spec").filter(is_too_large)
+            && let Ok(abridged) = abridge(spec)
+        {
+            *spec = abridged;
         }
         let body = serde_json::to_string(&rest).map_err(A::Error::custom)?;
         Ok(Object { meta, body: body.as_str().into() })

@@ -6,6 +6,8 @@ mod connection;
 mod crds;
 mod driver;
 mod driver_entry;
+mod import;
+mod inventory;
 mod lint;
 mod logging;
 mod output;
@@ -38,6 +40,10 @@ enum Command {
     Lint(lint::Args),
     /// Say what deleting a claim or a namespace would destroy, keep and revoke
     Preview(preview::Args),
+    /// List what is on a driver's store: ours, another cluster's, unmanaged, left behind or lost
+    Inventory(inventory::Args),
+    /// Print manifests that bring existing buckets under management, retained and unchanged
+    Import(import::Args),
     /// Give a released or orphaned bucket a claim again
     Restore(restore::Args),
     /// Say what taking over from another provisioner would do, and print the BucketDrivers that it needs
@@ -75,6 +81,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(args) => status::run(args).await,
         Command::Lint(args) => lint::run(args).await,
         Command::Preview(args) => preview::run(args).await.map(|()| ExitCode::SUCCESS),
+        Command::Inventory(args) => inventory::run(args).await.map(|()| ExitCode::SUCCESS),
+        Command::Import(args) => import::run(args).await.map(|()| ExitCode::SUCCESS),
         Command::AdmissionPolicy => admission_policy::run().map(|()| ExitCode::SUCCESS),
         Command::Restore(args) => restore::run(args).await.map(|()| ExitCode::SUCCESS),
         Command::Adopt(args) => adopt::run(args).await.map(|()| ExitCode::SUCCESS),

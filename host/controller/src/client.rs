@@ -1,9 +1,10 @@
 //! Requests to the API server, each with a deadline. The commands use them too.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use anyhow::{Context, Result};
 use bucketwright_api::{Key, Kind, Object, names::label};
+use futures::AsyncReadExt;
 use kube::{
     Client,
     api::{GetParams, ListParams},
@@ -12,6 +13,8 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 
 const PAGE_SIZE: u32 = 500;
+/// A page that is longer is asked for again with fewer objects. One object is well under this.
+const MAX_PAGE_BYTES: usize = 4 << 20;
 /// It covers the client's own retries after a 429.
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -64,10 +67,13 @@ pub async fn send<T: DeserializeOwned>(client: &Client, request: Built) -> Resul
 
 /// Not `Client::request`, which logs a body that it can't parse, and the body may be a Secret.
 pub(crate) async fn exchange<T: DeserializeOwned>(client: &Client, request: Built) -> Result<T> {
-    match client.request_text(request?).await {
-        Ok(text) => Ok(serde_json::from_str(&text)?),
-        Err(kube::Error::Api(status)) => Err(Refusal { code: status.code, message: status.message }.into()),
-        Err(error) => Err(error.into()),
+    Ok(serde_json::from_str(&client.request_text(request?).await.map_err(refusal)?)?)
+}
+
+fn refusal(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => Refusal { code: status.code, message: status.message }.into(),
+        error => error.into(),
     }
 }
 
@@ -129,6 +135,13 @@ pub(crate) async fn present_version(client: &Client, path: &str) -> Result<u64> 
     Ok(page.metadata.resource_version.parse()?)
 }
 
+async fn read_up_to(client: &Client, request: Built, most: usize) -> Result<Vec<u8>> {
+    let body = client.request_stream(request?).await.map_err(refusal)?;
+    let mut text = Vec::new();
+    pin!(body.take(most as u64)).read_to_end(&mut text).await?;
+    Ok(text)
+}
+
 /// Every page, and the list's resource version.
 pub async fn list(client: &Client, source: &Source) -> Result<(Vec<Object>, u64)> {
     let Source { path, labels, fields, metadata_only } = source.clone();
@@ -137,7 +150,16 @@ pub async fn list(client: &Client, source: &Source) -> Result<(Vec<Object>, u64)
         ListParams { label_selector: labels, field_selector: fields, ..ListParams::default() }.limit(PAGE_SIZE);
     loop {
         let request = if metadata_only { collection.list_metadata(&params) } else { collection.list(&params) };
-        let page: Page = send(client, request).await?;
+        let limit = params.limit.unwrap_or(PAGE_SIZE);
+        let most = if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX };
+        let text = within(DEADLINE, read_up_to(client, request, most)).await?;
+        if text.len() == most {
+            params.limit = Some(limit.div_ceil(8));
+            continue;
+        } else if text.len() < MAX_PAGE_BYTES / 4 {
+            params.limit = Some(PAGE_SIZE.min(limit * 3));
+        }
+        let page: Page = serde_json::from_str(str::from_utf8(&text)?)?;
         objects.extend(page.items.unwrap_or_default());
         params.continue_token = page.metadata.next.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {

@@ -8,16 +8,25 @@ use bucketwright_driver::{
     Pairs, Presence, Requester, StoreReport, Usage,
 };
 
-use crate::{lease::RenewDeadline, metrics::Metrics};
+use crate::{drivers::token::Renewal, lease::RenewDeadline, metrics::Metrics};
 
 pub(crate) struct Guarded {
     pub name: String,
     pub driver: Arc<dyn Driver>,
+    /// If it signs in with a token, this has the driver with the present one.
+    pub renewal: Option<Renewal>,
     pub renew_deadline: Arc<RenewDeadline>,
     pub metrics: Arc<Metrics>,
 }
 
 impl Guarded {
+    async fn present(&self) -> Result<Arc<dyn Driver>, Error> {
+        match &self.renewal {
+            Some(renewal) => renewal.driver().await,
+            None => Ok(self.driver.clone()),
+        }
+    }
+
     async fn measure<T>(
         &self,
         operation: &'static str,
@@ -52,54 +61,59 @@ impl Driver for Guarded {
     }
 
     async fn check(&self) -> Result<(), Error> {
-        self.measure("check", self.driver.check()).await
+        self.measure("check", async { self.present().await?.check().await }).await
     }
 
     async fn create_bucket(&self, who: &Requester, bucket: &Bucket) -> Result<BucketInfo, Error> {
-        self.as_leader("create-bucket", self.driver.create_bucket(who, bucket)).await
+        self.as_leader("create-bucket", async { self.present().await?.create_bucket(who, bucket).await }).await
     }
 
     async fn get_bucket(&self, who: &Requester, bucket: &Bucket) -> Result<Presence, Error> {
-        self.as_leader("get-bucket", self.driver.get_bucket(who, bucket)).await
+        self.as_leader("get-bucket", async { self.present().await?.get_bucket(who, bucket).await }).await
     }
 
     async fn delete_bucket(&self, who: &Requester, bucket: &Bucket, purge: bool) -> Result<Deletion, Error> {
-        self.as_leader("delete-bucket", self.driver.delete_bucket(who, bucket, purge)).await
+        self.as_leader("delete-bucket", async { self.present().await?.delete_bucket(who, bucket, purge).await }).await
     }
 
     async fn grant(&self, who: &Requester, account: &Account) -> Result<Credentials, Error> {
-        self.as_leader("grant", self.driver.grant(who, account)).await
+        self.as_leader("grant", async { self.present().await?.grant(who, account).await }).await
     }
 
     async fn revoke(&self, who: &Requester, account: &Account) -> Result<(), Error> {
-        self.as_leader("revoke", self.driver.revoke(who, account)).await
+        self.as_leader("revoke", async { self.present().await?.revoke(who, account).await }).await
     }
 
     async fn read_settings(&self, who: &Requester, bucket: &Bucket) -> Result<Pairs, Error> {
-        self.as_leader("read-settings", self.driver.read_settings(who, bucket)).await
+        self.as_leader("read-settings", async { self.present().await?.read_settings(who, bucket).await }).await
     }
 
     async fn write_settings(&self, who: &Requester, bucket: &Bucket, changes: &Pairs) -> Result<(), Error> {
-        self.as_leader("write-settings", self.driver.write_settings(who, bucket, changes)).await
+        self.as_leader("write-settings", async { self.present().await?.write_settings(who, bucket, changes).await })
+            .await
     }
 
     async fn measure_usage(&self, who: &Requester, bucket: &Bucket) -> Result<Usage, Error> {
-        self.as_leader("measure-usage", self.driver.measure_usage(who, bucket)).await
+        self.as_leader("measure-usage", async { self.present().await?.measure_usage(who, bucket).await }).await
     }
 
     async fn inspect_store(&self) -> Result<Option<StoreReport>, Error> {
-        self.measure("inspect-store", self.driver.inspect_store()).await
+        self.measure("inspect-store", async { self.present().await?.inspect_store().await }).await
+    }
+
+    fn has_inventory(&self) -> bool {
+        self.driver.has_inventory()
     }
 
     async fn list_buckets(&self, cursor: Option<&str>) -> Result<Option<Page<ListedBucket>>, Error> {
-        self.as_leader("list-buckets", self.driver.list_buckets(cursor)).await
+        self.as_leader("list-buckets", async { self.present().await?.list_buckets(cursor).await }).await
     }
 
     async fn list_accounts(&self, cursor: Option<&str>) -> Result<Option<Page<ListedAccount>>, Error> {
-        self.as_leader("list-accounts", self.driver.list_accounts(cursor)).await
+        self.as_leader("list-accounts", async { self.present().await?.list_accounts(cursor).await }).await
     }
 
     async fn has_account(&self, who: &Requester, account: &Account) -> Result<Option<bool>, Error> {
-        self.as_leader("has-account", self.driver.has_account(who, account)).await
+        self.as_leader("has-account", async { self.present().await?.has_account(who, account).await }).await
     }
 }

@@ -25,6 +25,7 @@ use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 
 use crate::{
     cluster::ApiServer,
+    drivers::token::Renewal,
     guard::Guarded,
     health::Health,
     lease::{Election, RenewDeadline},
@@ -64,10 +65,11 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn guard(&self, name: &str, driver: Arc<dyn Driver>) -> Arc<dyn Driver> {
+    pub fn guard(&self, name: &str, driver: Arc<dyn Driver>, renewal: Option<Renewal>) -> Arc<dyn Driver> {
         Arc::new(Guarded {
             name: name.to_owned(),
             driver,
+            renewal,
             renew_deadline: self.renew_deadline.clone(),
             metrics: self.metrics.clone(),
         })

@@ -4,6 +4,7 @@ use std::{fmt, time::Duration};
 
 use bucketwright_api::{
     Api, Kind,
+    inventory::{Inventory, State},
     names::stored,
     record::{AccessRecord, Account, Stage},
 };
@@ -44,6 +45,8 @@ pub(crate) struct Metrics {
     bytes: Family<Named<3>, Gauge>,
     objects: Family<Named<3>, Gauge>,
     key_age: Family<Named<3>, Gauge>,
+    inventory: Family<Named<3>, Gauge>,
+    sweep_failed: Family<Named<1>, Gauge>,
 }
 
 fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -58,6 +61,14 @@ fn seconds<Labels: Clone + Eq + std::hash::Hash>() -> Histograms<Labels> {
 
 fn gauge_value(value: impl TryInto<i64>) -> i64 {
     value.try_into().unwrap_or(i64::MAX)
+}
+
+fn set_or_remove(family: &Family<Named<1>, Gauge>, driver: &str, value: Option<bool>) {
+    let labels = [("driver", driver.to_owned())];
+    match value {
+        Some(value) => _ = family.get_or_create(&labels).set(value.into()),
+        None => _ = family.remove(&labels),
+    }
 }
 
 impl Metrics {
@@ -96,6 +107,8 @@ impl Metrics {
             bytes: register(r, "bucket_bytes", "Bytes in a claim's bucket, as last measured", Family::default()),
             objects: register(r, "bucket_objects", "Objects in a claim's bucket, as last measured", Family::default()),
             key_age: register(r, "key_age_seconds", "The age of an access's oldest key that works", Family::default()),
+            inventory: register(r, "inventory_entries", "Buckets and accounts on a store, by state", Family::default()),
+            sweep_failed: register(r, "sweep_failed", "Whether the last sweep of a store failed", Family::default()),
             registry: Mutex::new(registry),
         }
     }
@@ -123,12 +136,26 @@ impl Metrics {
 
     /// `None` for a driver that is gone, or another host's.
     pub fn set_driver_ready(&self, driver: &str, is_ready: Option<bool>) {
-        let labels = [("driver", driver.to_owned())];
-        if let Some(is_ready) = is_ready {
-            self.driver_ready.get_or_create(&labels).set(is_ready.into());
-        } else {
-            self.driver_ready.remove(&labels);
+        set_or_remove(&self.driver_ready, driver, is_ready);
+    }
+
+    /// `None` takes the counts away.
+    pub fn set_inventory(&self, driver: &str, inventory: Option<&Inventory>) {
+        for (index, kind) in ["bucket", "account"].into_iter().enumerate() {
+            for state in State::ALL {
+                let labels =
+                    [("driver", driver), ("kind", kind), ("state", state.name())].map(|(key, it)| (key, it.into()));
+                match inventory.map(|all| all.by_kind()[index].1.iter().filter(|entry| entry.state == state).count()) {
+                    Some(count) => _ = self.inventory.get_or_create(&labels).set(gauge_value(count)),
+                    None => _ = self.inventory.remove(&labels),
+                }
+            }
         }
+    }
+
+    /// `None` for a driver that this controller does not sweep.
+    pub fn set_sweep_failed(&self, driver: &str, has_failed: Option<bool>) {
+        set_or_remove(&self.sweep_failed, driver, has_failed);
     }
 
     pub fn set_queue_depth(&self, depth: usize) {

@@ -33,6 +33,9 @@ pub(crate) async fn start(context: &Context, options: &Options, tasks: &mut Join
         driver_dir: options.driver_dir.clone(),
         selector: options.driver_selector.clone(),
         require_signatures: options.require_signatures,
+        cluster: cluster.clone(),
+        sweep_interval: options.usage_interval,
+        recheck_interval: options.recheck_interval,
     };
     tasks.spawn(drivers::run(context.clone(), driver_options, drivers));
     listed_leases.await?;

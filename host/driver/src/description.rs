@@ -87,6 +87,10 @@ pub enum InputKind {
 }
 
 impl Description {
+    pub fn has_secret(&self, name: &str) -> bool {
+        self.inputs.iter().any(|input| input.kind == InputKind::Secret && input.name == name)
+    }
+
     pub fn has(&self, feature: &str) -> bool {
         self.features.iter().any(|declared| declared == feature)
     }

@@ -44,6 +44,10 @@ pub trait Driver: Send + Sync {
         Ok(None)
     }
 
+    fn has_inventory(&self) -> bool {
+        false
+    }
+
     /// `None` if the driver does not export `inventory`. So it is with the next two.
     async fn list_buckets(&self, _cursor: Option<&str>) -> Result<Option<Page<ListedBucket>>, Error> {
         Ok(None)

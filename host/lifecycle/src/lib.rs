@@ -18,6 +18,7 @@ mod decide;
 mod drivers;
 pub mod dry_run;
 mod event;
+mod inventory;
 mod item;
 mod json;
 #[cfg(test)]
@@ -45,9 +46,12 @@ pub use decide::{
 };
 pub use drivers::{DriverEntry, DriverState, Serving, resolve_driver};
 pub use event::{Announcement, warning_key};
+pub use inventory::{Depth, Sweeper};
 pub use item::Item;
 pub use lifecycle::Lifecycle;
-pub use options::{check_rook_setting, claim_meant, is_config_allowed, known_keys, takes_templates};
+pub use options::{
+    check_rook_setting, claim_meant, is_config_allowed, known_keys, namespaces::matches_pattern, takes_templates,
+};
 pub use priority::{Priority, Triage};
 pub use problem::Problem;
 pub use queue::{Capacity, Queue, Slots};

@@ -1,5 +1,6 @@
 //! What this process knows about an object beyond what is stored. Every field's default is the cautious answer.
 
+use bucketwright_api::record::Usage;
 use bucketwright_driver::{BucketInfo, Credentials, Error};
 use jiff::Timestamp;
 
@@ -30,6 +31,8 @@ pub(crate) struct Memory {
     pub deleting_since: Option<Timestamp>,
     /// On an access: what ended all of its keys, and so asks for the next.
     pub keys_ended_for: Option<&'static str>,
+    /// On an access: the account that a sweep has found to be gone from the store.
+    pub lost_account: Option<Box<str>>,
     /// On an AccessRecord: what became of the grant for this generation.
     pub grant: Option<(u32, GrantProgress)>,
     /// On an AccessRecord: the last account whose grant got no answer, and until when it may still take effect.
@@ -48,6 +51,7 @@ impl Memory {
             && self.overdue_since.is_none()
             && self.deleting_since.is_none()
             && self.keys_ended_for.is_none()
+            && self.lost_account.is_none()
             && self.grant.is_none()
             && self.late_grant.is_none()
     }
@@ -118,6 +122,8 @@ pub(crate) struct BucketMemory {
     pub is_deleted: bool,
     pub next_check: Option<Timestamp>,
     pub next_measurement: Option<Timestamp>,
+    /// What a sweep has found, until it is noted on the Bucket.
+    pub listed_usage: Option<Usage>,
     /// The driver's config at the last check.
     pub config_digest: Option<u64>,
 }

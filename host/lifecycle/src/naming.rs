@@ -20,6 +20,28 @@ pub(crate) fn mark(cluster: &str, uid: &str) -> String {
     format!("{cluster}.{uid}")
 }
 
+/// The cluster that wrote a mark.
+pub(crate) fn cluster_in(mark: &str) -> &str {
+    mark.split_once('.').map_or(mark, |(cluster, _)| cluster)
+}
+
+const UID_LENGTH: usize = 36;
+
+fn is_uid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.bytes().all(|c| c == b'-' || c.is_ascii_hexdigit())
+}
+
+/// The claim's UID, if the name is one that we may have made up.
+pub(crate) fn uid_in_bucket_name(name: &str) -> Option<&str> {
+    name.get(name.len().checked_sub(UID_LENGTH)?..).filter(|end| is_uid(end))
+}
+
+/// Whether [`account_name`] could have given this name.
+pub(crate) fn is_own_account_name(name: &str) -> bool {
+    let parts = name.strip_prefix("ba-").and_then(|rest| rest.split_at_checked(UID_LENGTH));
+    parts.is_some_and(|(uid, rest)| is_uid(uid) && rest.starts_with('-'))
+}
+
 /// A bucket name that every store accepts, whatever `prefix` holds.
 pub(crate) fn generated_bucket_name(prefix: &str, uid: &str) -> String {
     let lower = prefix.to_ascii_lowercase();

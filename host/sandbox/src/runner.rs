@@ -41,6 +41,10 @@ impl Runner {
         }
     }
 
+    pub fn has_inventory(&self) -> bool {
+        self.module.exports(INVENTORY)
+    }
+
     /// Checks the type of every export, so that a mismatch shows now and not at some later call, and runs `describe`.
     pub async fn describe(&self) -> Result<Description, LoadError> {
         let (exports_settings, exports_usage) = (self.module.exports(SETTINGS), self.module.exports(USAGE));

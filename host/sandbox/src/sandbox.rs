@@ -168,6 +168,10 @@ impl Driver for Sandbox {
         self.checker.call_if_exported::<_, store::Report>(Operation::INSPECT_STORE, nobody, (context(),)).await
     }
 
+    fn has_inventory(&self) -> bool {
+        self.runner.has_inventory()
+    }
+
     async fn list_buckets(&self, cursor: Option<&str>) -> Result<Option<Page<ListedBucket>>, Error> {
         let (nobody, arguments) = (&Requester::default(), (context(), cursor.map(str::to_owned)));
         self.runner.call_if_exported::<_, inventory::BucketPage>(Operation::LIST_BUCKETS, nobody, arguments).await

@@ -115,7 +115,8 @@ impl World {
             (self.now, self.cluster.now) = (time, time);
             event(self);
             self.run_hosts();
-            if self.events > MOST_EVENTS {
+            // Waiting out a lock takes a day of routine checks.
+            if self.events > MOST_EVENTS * if self.plan.classes[0].locks { 20 } else { 1 } {
                 return Err(Violation::Stuck("the host works without end".into()));
             }
         }

@@ -153,6 +153,9 @@ impl DriverCheck<'_> {
     }
 
     fn check_secret(&self, spec: &BucketDriverSpec, description: &Description) -> Result<(), String> {
+        if spec.service_account_token.is_some() {
+            return spec.check_token(|input| description.has_secret(input));
+        }
         let Some(reference) = &spec.secret_ref else { return description.validate(InputKind::Secret, &[].into()) };
         // Most keep it out of Git, or encrypt its values there.
         let secret =

@@ -2,7 +2,8 @@
 
 use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
-use bucketwright_driver::ErrorKind;
+use bucketwright_api::inventory::InventoryStatus;
+use bucketwright_driver::{Error, ErrorKind};
 use futures::FutureExt;
 use tokio::{
     sync::watch,
@@ -29,6 +30,9 @@ pub(super) struct Loaded {
     /// How the spec of this generation has fared. `None` until there is something to say.
     pub outcome: Option<(i64, Outcome)>,
     pub store: StoreHealth,
+    /// How this leader's last sweep went.
+    pub sweep: Option<Result<(), Error>>,
+    pub inventory: Option<InventoryStatus>,
 }
 
 impl Loaded {

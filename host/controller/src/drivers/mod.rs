@@ -2,7 +2,7 @@
 //!
 //! Each BucketDriver has a [task](task) of its own, so that one bad module, store or registry delays no other. In it
 //! the [loader] decides which version serves, the [monitor] keeps checking its store, and on the leader the
-//! [reporter] writes that down.
+//! [reporter] writes that down and [sweeps] lists the store.
 
 mod events;
 mod failure;
@@ -13,13 +13,16 @@ mod references;
 mod reporter;
 mod source;
 mod status;
+mod sweeps;
 mod task;
+pub(crate) mod token;
 mod version;
 
 use std::{
     collections::{BTreeMap, HashMap},
     path::PathBuf,
     sync::Arc,
+    time::Duration,
 };
 
 use bucketwright_api::{Kind, Object};
@@ -39,6 +42,12 @@ pub struct Options {
     /// BucketDrivers that this label selector leaves out are another host's.
     pub selector: Option<String>,
     pub require_signatures: bool,
+    /// The UID of `kube-system`.
+    pub cluster: String,
+    /// With zero, a store is swept only on request.
+    pub sweep_interval: Duration,
+    /// About how often a sweep asks for each key by name.
+    pub recheck_interval: Duration,
 }
 
 /// What every driver's task uses.

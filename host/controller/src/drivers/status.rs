@@ -12,6 +12,7 @@ use super::loader::{Loaded, Outcome};
 pub(super) const READY: &str = "Ready";
 const SERVING: &str = "Serving";
 const STORE_WARNING: &str = "StoreWarning";
+const SWEEP_FAILED: &str = "SweepFailed";
 pub(super) const LOADING: &str = "Loading";
 pub(super) const IN_USE: &str = "InUse";
 
@@ -23,6 +24,7 @@ pub(super) fn desired(
     now: Timestamp,
 ) -> BucketDriverStatus {
     let mut status = stored.clone();
+    status.inventory = loaded.inventory.clone().or(status.inventory);
     let Some((generation, outcome)) = &loaded.outcome else { return status };
     let (mut is_ready, mut reason, mut message) = match outcome {
         // After a restart, what is stored most likely still holds.
@@ -62,6 +64,11 @@ pub(super) fn desired(
         }
         // A store that is away has not been mended.
         None => status.conditions.extend(stored.conditions.iter().find(|it| it.type_ == STORE_WARNING).cloned()),
+    }
+    match &loaded.sweep {
+        Some(Ok(())) => {}
+        Some(Err(error)) => status.conditions.push(condition(SWEEP_FAILED, (true, &error.reason, &error.message))),
+        None => status.conditions.extend(stored.conditions.iter().find(|it| it.type_ == SWEEP_FAILED).cloned()),
     }
     status.observed_generation = Some(*generation);
     // While nothing serves these stay as they are, or an outage at a restart would unpin the image.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bucketwright_api::names::admin;
 use bucketwright_lifecycle::{DriverEntry, DriverState};
 use tokio::{sync::watch, task::JoinHandle};
 use tracing::Instrument;
@@ -11,7 +12,7 @@ use super::{
     loader::{self, Loaded, Outcome},
     monitor,
     observed::Observed,
-    reporter,
+    reporter, sweeps,
 };
 
 pub(super) struct Task {
@@ -32,6 +33,7 @@ impl Task {
                 () = keep_published(&shared, observed.clone(), loaded.subscribe()) => {}
                 () = loader::run(&shared, observed.clone(), &loaded), if is_ours => {}
                 () = monitor::run(&shared, observed.clone(), &loaded), if is_ours => {}
+                () = sweeps::run(&shared, observed.clone(), &loaded), if is_ours => {}
                 () = reporter::run(&shared, observed.clone(), loaded.subscribe()), if is_ours => {}
             }
         };
@@ -85,7 +87,12 @@ fn publish(shared: &Shared, observed: &Observed, loaded: &Loaded) {
     shared.context.cache.set_driver(DriverEntry {
         name: meta.name.clone(),
         aliases: observed.aliases(),
-        annotations: meta.annotations().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+        // A change here wakes all of the driver's objects, and none of them cares about an inventory.
+        annotations: meta
+            .annotations()
+            .filter(|(key, _)| *key != admin::INVENTORY)
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect(),
         paused: observed.paused(),
         terminating: meta.is_deleting(),
         state,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bucketwright_api::bucket_driver::BucketDriverSpec;
+use bucketwright_api::bucket_driver::{BucketDriverSpec, ServiceAccountToken};
 use bucketwright_driver::{Driver, InputKind, StoreWarning};
 use bucketwright_lifecycle::Serving;
 use bucketwright_sandbox::{AllowedHosts, Limits, Sandbox, Setup};
@@ -13,6 +13,7 @@ use super::{
     failure::{Failure, Remedy},
     references::{Content, read_pem},
     source::{self, Fetched},
+    token::{Issuer, Renewal},
 };
 
 #[derive(Clone)]
@@ -39,26 +40,46 @@ impl Version {
         pin: Option<&str>,
         current: Option<&Self>,
     ) -> Result<Self, Failure> {
-        let setup = setup(shared, name, spec).await?;
+        let mut setup = setup(shared, name, spec).await?;
         let Fetched { module, digest } = source::fetch(shared, &spec.source, pin).await?;
         let Setup { config, secrets, allowed_hosts, ca_bundle, client_identity, limits, .. } = &setup;
-        let parts = (module.digest(), config, secrets, allowed_hosts, ca_bundle, client_identity, limits);
+        let parts = (
+            module.digest(),
+            config,
+            secrets,
+            allowed_hosts,
+            ca_bundle,
+            client_identity,
+            limits,
+            &spec.service_account_token,
+        );
         let fingerprint = Sha256::digest(format!("{parts:?}")).into();
         let spec_hash = spec_hash.to_owned();
         if let Some(same) = current.filter(|current| current.fingerprint == fingerprint) {
             return Ok(Self { digest, spec_hash, ..same.clone() });
         }
 
+        let signed_in = match &spec.service_account_token {
+            Some(account) => Some(Issuer::open(&shared.context.client, &shared.options.namespace, account).await?),
+            None => None,
+        };
+        let token = signed_in.as_ref().map(|(_, token)| (ServiceAccountToken::INPUT.to_owned(), token.text.clone()));
+        setup.secrets.extend(token);
+        let Setup { config, secrets, ca_bundle, limits, .. } = &setup;
         let sandbox = Sandbox::new(&module, setup.clone()).await;
         let sandbox = Arc::new(sandbox.map_err(|error| Failure::loading("spec.source", &error))?);
         let description = sandbox.description();
         let refuse = |reason, field, cause| Failure::new(Remedy::Edit, reason, field, cause);
         description.validate(InputKind::Config, config).map_err(|why| refuse("InvalidConfig", "spec.config", why))?;
+        spec.check_token(|input| description.has_secret(input))
+            .map_err(|why| refuse("InvalidSecret", "spec.serviceAccountToken", why))?;
         description
             .validate(InputKind::Secret, secrets)
             .map_err(|why| refuse("InvalidSecret", "spec.secretRef", why))?;
+        let renewal = signed_in
+            .map(|(issuer, token)| Renewal::new(issuer, module.clone(), setup.clone(), (sandbox.clone(), token)));
         let serving = Arc::new(Serving {
-            driver: shared.context.guard(name, sandbox.clone()),
+            driver: shared.context.guard(name, sandbox.clone(), renewal),
             store: description.store(config),
             config: config.clone(),
             ca_bundle: ca_bundle.clone(),

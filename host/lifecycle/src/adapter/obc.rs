@@ -1,5 +1,5 @@
 use bucketwright_api::{
-    Meta, Strings,
+    MAX_FIELD_BYTES, Meta, Strings, TOO_LARGE,
     names::stored,
     obc::{self as api, LooseMap, ObjectBucket, ObjectBucketClaim, StorageClass},
     record::AccessRecordSpec,
@@ -58,6 +58,10 @@ impl Adapter for Obc {
 
     fn claim(&self, item: &Item) -> Result<Claim, Problem> {
         let ObjectBucketClaim { spec, status } = parse(item)?;
+        if spec.additional_config.iter().flatten().any(|(key, _)| key == TOO_LARGE) {
+            let message = format!("spec.additionalConfig is longer than {MAX_FIELD_BYTES} bytes. Shorten it");
+            return Err(Problem::new(Reason::Unreadable, message));
+        }
         if let Some((key, _)) =
             spec.additional_config.iter().flatten().find(|(_, value)| value.is_object() || value.is_array())
         {

@@ -303,8 +303,8 @@ impl State {
         self.woken = keys.map(|key| (key.clone(), self.urgency(key, false))).collect();
     }
 
-    pub(super) fn wake(&mut self, key: Key) {
-        self.woken.push((key, Urgency::Prompt));
+    pub(super) fn wake(&mut self, key: Key, urgency: Urgency) {
+        self.woken.push((key, urgency));
     }
 
     fn wake_for(&mut self, key: &Key, is_news: bool) {

@@ -17,6 +17,7 @@ use crate::{
     drivers::DriverEntry,
     item::Item,
     memory::{KeyWork, Memory},
+    store::lookup::Drivers,
 };
 
 /// Who can settle a problem.
@@ -159,6 +160,10 @@ impl Cache {
         self.state.lock().is_listed()
     }
 
+    pub(crate) fn drivers(&self) -> Drivers {
+        self.state.lock().drivers()
+    }
+
     pub(crate) fn prunes_records(&self) -> bool {
         self.state.lock().prunes_records()
     }
@@ -259,7 +264,11 @@ impl Cache {
     }
 
     pub(crate) fn wake(&self, key: Key) {
-        self.change(|state| state.wake(key));
+        self.change(|state| state.wake(key, Urgency::Prompt));
+    }
+
+    pub(crate) fn wake_routinely(&self, key: Key) {
+        self.change(|state| state.wake(key, Urgency::Routine));
     }
 
     /// Memory lasts as long as the object does.

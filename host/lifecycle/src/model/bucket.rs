@@ -172,7 +172,11 @@ impl Bucket {
 
     /// As last measured. A bucket that has only ever been empty has none.
     pub fn usage(&self) -> Option<Usage> {
-        serde_json::from_str(self.item.annotation(stored::USAGE)?).ok()
+        Self::usage_on(&self.item)
+    }
+
+    pub(crate) fn usage_on(item: &Item) -> Option<Usage> {
+        serde_json::from_str(item.annotation(stored::USAGE)?).ok()
     }
 
     /// One of the class's options. An admin's annotation on the Bucket wins.

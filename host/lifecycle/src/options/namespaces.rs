@@ -34,6 +34,11 @@ impl<'a> Pattern<'a> {
     }
 }
 
+/// Whether `name` fits `pattern`, in which `*` stands for any text.
+pub fn matches_pattern(pattern: &str, name: &str) -> bool {
+    Pattern(pattern).matches(name)
+}
+
 /// One term of a label selector.
 struct Requirement<'a> {
     label: &'a str,

@@ -10,8 +10,8 @@ use bucketwright_api::{
     record::{AccessRecordSpec, Account, Home, Mode, Scope},
 };
 use bucketwright_driver::{
-    self as driver, BucketInfo, Credentials, Deletion, Description, Error, Identity, Permission, Presence, Requester,
-    Title, feature,
+    self as driver, BucketInfo, Credentials, Deletion, Description, Error, Identity, ListedAccount, ListedBucket, Page,
+    Permission, Presence, Requester, Title, feature,
 };
 use jiff::Timestamp;
 
@@ -155,6 +155,23 @@ impl Store {
 
     pub async fn measure_usage(&self, who: &Requester, bucket: &driver::Bucket) -> Result<driver::Usage, Error> {
         self.serving.driver.measure_usage(who, bucket).await
+    }
+
+    pub fn has_inventory(&self) -> bool {
+        self.serving.driver.has_inventory()
+    }
+
+    pub async fn list_buckets(&self, cursor: Option<String>) -> Result<Option<Page<ListedBucket>>, Error> {
+        self.serving.driver.list_buckets(cursor.as_deref()).await
+    }
+
+    pub async fn list_accounts(&self, cursor: Option<String>) -> Result<Option<Page<ListedAccount>>, Error> {
+        self.serving.driver.list_accounts(cursor.as_deref()).await
+    }
+
+    /// Only the store's own word counts as a loss.
+    pub async fn has_lost(&self, who: &Requester, record: &AccessRecordSpec, account: &Account) -> Result<bool, Error> {
+        Ok(self.serving.driver.has_account(who, &self.account_request(record, account)).await? == Some(false))
     }
 
     /// The key's rights come from `authorization`, and not from the record.

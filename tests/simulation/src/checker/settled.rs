@@ -218,7 +218,8 @@ impl Checker {
         // A class's default does not change a bucket that was there before, and a claim may only if it may write to it.
         let is_imported = bucket.maker.is_none() || holding.is_given;
         let is_limited = self.timeline.bucket_limit(&holding.latest, scene).is_some_and(|most| most != Mode::ReadWrite);
-        let may_choose = !(class.names_bucket || is_imported && is_limited);
+        let narrows_keys = scene.plan.api == Api::Obc && (class.has_prefix || class.keeps_versions);
+        let may_choose = !(class.names_bucket || is_imported && (is_limited || narrows_keys));
         let quota = chosen_quota.or((class.has_quota && !is_imported).then_some(CLASS_QUOTA)).filter(|_| may_choose);
         let applied = bucket.settings.get(feature::MAX_BYTES).map(String::as_str);
         // What an earlier Bucket set on an adopted bucket is not this one's to turn off.
@@ -233,6 +234,7 @@ impl Checker {
         let may_warn = wish.is_odd
             || holding.was_not_asked_for
             || holding.latest.is_deleting()
+            || (class.locks && is_imported)
             || (!may_choose && chosen_quota.is_some())
             || (class.names_bucket && view::tells_of_idle_option(warning));
         require!(is_keyless || view::says_ready(claim), Stuck, "{} is not ready: {warning:?}", claim.key);

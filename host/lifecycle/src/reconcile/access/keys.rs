@@ -66,7 +66,15 @@ pub(crate) async fn sync_keys(
     if result.as_ref().is_err_and(is_beyond_the_tenant) {
         cx.remember(access, |memory| memory.overdue_since = None);
     }
-    result.and(rotator.revoked)?;
+    let result = result.and(rotator.revoked);
+    if is_key_lost(cx, access, record) {
+        result.map_err(|stop| stop.and("The store has lost the key that is in the Secret"))?;
+        schedule_of(record)
+            .map_err(|problem| problem.and("Until then, the key that the store has lost is not replaced"))?;
+    } else {
+        cx.remember(access, |memory| memory.lost_account = None);
+        result?;
+    }
     match authorized {
         Ok(authorization) => authorization.refusal().cloned().map_or(Ok(()), Err)?,
         // These matter only when a key is needed, and the rotation has then said so.
@@ -75,6 +83,14 @@ pub(crate) async fn sync_keys(
     }
     schedule_of(record)?;
     Ok(options::check_annotations(access.key.kind(), access)?)
+}
+
+/// Whether a sweep has found the current key gone from the store.
+///
+/// It is replaced by a rotation and not ended at once, so a driver that is mistaken cuts nobody off.
+pub(crate) fn is_key_lost(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
+    let current = record.current().map(|account| account.name.as_str());
+    current.is_some() && cx.remember(access, |memory| memory.lost_account.as_deref() == current)
 }
 
 fn is_at_rest(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
@@ -102,7 +118,8 @@ fn observe<'r>(cx: &Context<'_>, access: &Item, record: &'r Record, is_in_secret
             None => GrantState::OutcomeUnknown,
         },
         is_in_secret,
-        is_change_wanted: schedule.is_some() && (is_rotation_asked(access, record) || is_wider),
+        is_change_wanted: schedule.is_some()
+            && (is_rotation_asked(access, record) || is_wider || is_key_lost(cx, access, record)),
         rotate_every: schedule.and_then(|schedule| schedule.every),
     }
 }
@@ -195,6 +212,7 @@ impl Rotator<'_, '_> {
             Cause::OutcomeUnknown | Cause::Expired => return record.pending()?.issued_for.clone(),
             Cause::NoKey => cx.remember(self.access, |memory| memory.keys_ended_for).unwrap_or(cause::NO_KEY),
             Cause::SecretLost => cause::SECRET_LOST,
+            Cause::Rotation if is_key_lost(cx, self.access, record) => cause::KEY_LOST,
             Cause::Rotation if is_rotation_asked(self.access, record) => cause::ROTATE,
             Cause::Rotation if authorization.is_change() => cause::MODE_CHANGED,
             Cause::Rotation if is_expiring() => cause::EXPIRY,

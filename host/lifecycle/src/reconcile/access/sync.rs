@@ -20,7 +20,7 @@ use crate::{
             enforce::{enforce, lock_record, revoked},
             first_grant::{grant_first, is_superseded},
             further::add_further_claims,
-            keys::sync_keys,
+            keys::{is_key_lost, sync_keys},
             record::{has_published_pending, mark_access, record_of, save_first_as_published},
             restore::awaits_restore,
             revoke::withdraw,
@@ -61,7 +61,8 @@ pub(crate) async fn sync_access(cx: &Context<'_>, item: &mut Item, api: Api, may
     let is_granted = record_of(cx, item).ok().flatten().is_some_and(|record| {
         // An inherited Secret works before we have labelled it.
         let is_inherited = record.spec.generation == 0 && record.current().is_some() && is_ready(item);
-        !record.item.is_deleting() && (is_inherited || is_published(cx, &record))
+        let is_dead = result.is_err() && is_key_lost(cx, item, &record);
+        !record.item.is_deleting() && !is_dead && (is_inherited || is_published(cx, &record))
     });
     if !is_granted
         && is_ready(item)

@@ -17,7 +17,12 @@ use crate::{
     problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
-        bucket::{locked::Locked, ownership::look_for, settings::apply_settings, usage::measure_now},
+        bucket::{
+            locked::Locked,
+            ownership::look_for,
+            settings::apply_settings,
+            usage::{measure_now, note_usage},
+        },
         context::Context,
         lookup::is_another_clusters,
     },
@@ -88,10 +93,17 @@ fn is_check_due(cx: &Context<'_>, store: &Store, bucket: &Bucket) -> bool {
 
 async fn measure(cx: &Context<'_>, store: &Store, bucket: &mut Bucket) -> Step<()> {
     let interval = cx.shared.config.usage_interval;
-    if interval.is_zero()
-        || !store.description().exports_usage
-        || !is_turn(cx, bucket, interval, |memory| &mut memory.next_measurement)
-    {
+    if interval.is_zero() {
+        return Ok(());
+    } else if let Some(usage) = cx.remember(&bucket.item, |memory| memory.bucket.listed_usage.take()) {
+        return note_usage(cx, bucket, usage).await;
+    }
+    let is_due = || match store.has_inventory() {
+        // A sweep asks for this where it has no figures.
+        true => cx.remember(&bucket.item, |memory| memory.bucket.next_measurement.take()).is_some(),
+        false => is_turn(cx, bucket, interval, |memory| &mut memory.next_measurement),
+    };
+    if !store.description().exports_usage || !is_due() {
         return Ok(());
     }
     let (measured, has_changed) = measure_now(cx, store, bucket).await?;

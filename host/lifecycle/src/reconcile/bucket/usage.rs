@@ -18,11 +18,19 @@ pub(crate) async fn measure_now(
     bucket: &mut Bucket,
 ) -> Step<(Result<(), Error>, bool)> {
     let (who, request) = request_for(cx, bucket, Title::Marked);
+    cx.remember(&bucket.item, |memory| memory.bucket.listed_usage = None);
     // It can take long, and changes nothing.
     let (measured, has_changed) = cx.holder.let_go_for(store.measure_usage(&who, &request)).await;
     let usage = measured.map(|measured| Usage { bytes: measured.bytes, objects: measured.objects });
-    if let Some(usage) = usage.as_ref().ok().filter(|usage| bucket.usage().unwrap_or_default() != **usage) {
-        cx.annotate(&mut bucket.item, stored::USAGE, Some(&json!(usage).to_string())).await?;
+    if let Ok(usage) = usage {
+        note_usage(cx, bucket, usage).await?;
     }
     Ok((usage.map(drop), has_changed))
+}
+
+pub(crate) async fn note_usage(cx: &Context<'_>, bucket: &mut Bucket, usage: Usage) -> Step<()> {
+    if bucket.usage().unwrap_or_default() == usage {
+        return Ok(());
+    }
+    cx.annotate(&mut bucket.item, stored::USAGE, Some(&json!(usage).to_string())).await
 }

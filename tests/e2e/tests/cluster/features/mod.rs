@@ -20,6 +20,7 @@ macro_rules! on_stores {
 mod backups;
 mod bucket_rules;
 mod examples;
+mod inventory;
 mod modes;
 mod restore;
 mod rotation;

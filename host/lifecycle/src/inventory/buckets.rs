@@ -1,0 +1,183 @@
+//! The buckets of a sweep.
+
+use std::collections::{HashMap, HashSet};
+
+use bucketwright_api::{
+    Api, Kind,
+    inventory::{Entry, State},
+    record::Usage,
+};
+use bucketwright_driver::{self as driver, Error, ListedBucket, Marking, Presence, Title};
+
+use crate::{
+    inventory::sweep::{Sweep, every_page, path_of},
+    item::Item,
+    memory::BucketMemory,
+    model::bucket::{Bucket, bucket_request},
+    naming,
+};
+
+/// If a listing fails, this many buckets are still measured one by one. With more, that may be too dear.
+const FEW_BUCKETS: usize = 500;
+
+/// Whose each bucket without a record was, when the store was last asked by name.
+pub(super) type Strangers = HashMap<String, Whose>;
+type Whose = (State, String);
+
+/// The little that a sweep keeps of a Bucket.
+struct Recorded {
+    item: Item,
+    name: String,
+    id: Option<String>,
+    mark: String,
+    whose: Whose,
+    is_here: bool,
+    /// This driver serves it, and it is made and not on its way out.
+    is_expected: bool,
+}
+
+async fn read_records(sweep: &Sweep<'_>) -> Vec<Recorded> {
+    let mut all = Vec::new();
+    for api in Api::ALL {
+        let visit = |item: Item| {
+            let Ok(Some(bucket)) = Bucket::read(api, &item) else { return };
+            let is_expected = sweep.serves(&bucket.record.home) && bucket.is_provisioned() && !item.is_deleting();
+            let record = bucket.record;
+            let whose = match record.home.cluster == sweep.cluster {
+                true => (State::Ours, record.claim.as_ref().map(path_of).unwrap_or_default()),
+                false => (State::AnotherCluster, record.home.cluster.clone()),
+            };
+            let (is_here, backend) = (sweep.is_here(&record.home), record.backend);
+            all.push(Recorded {
+                item,
+                name: backend.name,
+                id: backend.id,
+                mark: backend.mark,
+                whose,
+                is_here,
+                is_expected,
+            });
+        };
+        sweep.for_each(Kind::Bucket(api), visit).await;
+    }
+    all
+}
+
+pub(super) async fn sweep(sweep: &Sweep<'_>, strangers: &mut Strangers) -> Result<Vec<Entry>, Error> {
+    // A record comes before its bucket and goes after it, so one of the two readings has it.
+    let before = read_records(sweep).await;
+    let expected = || before.iter().filter(|recorded| recorded.is_expected);
+    let listed = every_page(|cursor| sweep.store.list_buckets(cursor)).await;
+    let lacks_usage = match &listed {
+        Ok(listed) => listed.iter().all(|bucket| bucket.usage.is_none()),
+        Err(_) => expected().count() <= FEW_BUCKETS,
+    };
+    for recorded in expected().filter(|_| lacks_usage) {
+        tell(sweep, &recorded.item, |memory| memory.next_measurement = Some(sweep.began));
+    }
+    let (listed, after) = (listed?, read_records(sweep).await);
+    let mut by_name = HashMap::<&str, Vec<&Recorded>>::new();
+    for recorded in after.iter().chain(&before) {
+        names(&recorded.name, &recorded.id).for_each(|name| by_name.entry(name).or_default().push(recorded));
+    }
+
+    let (mut entries, earlier) = (Vec::new(), std::mem::take(strangers));
+    for bucket in &listed {
+        let usage = bucket.usage.map(|usage| Usage { bytes: usage.bytes, objects: usage.objects });
+        let records: Vec<_> = names(&bucket.name, &bucket.id).filter_map(|name| by_name.get(name)).flatten().collect();
+        for recorded in records.iter().filter(|recorded| recorded.is_expected) {
+            pass_on_usage(sweep, &recorded.item, usage);
+        }
+        let here = records.iter().find(|recorded| recorded.is_here);
+        let whose = match (here, earlier.get(&bucket.name)) {
+            (Some(recorded), _) => Some(recorded.whose.clone()),
+            (None, Some(known)) if !sweep.is_turn_of(&bucket.name) => Some(known.clone()),
+            (None, _) => identify(sweep, bucket, records.first().map(|recorded| **recorded)).await?,
+        };
+        let Some((state, owner)) = whose else { continue };
+        if here.is_none() {
+            strangers.insert(bucket.name.clone(), (state, owner.clone()));
+        }
+        let usage = usage.or_else(|| read(&here?.item)?.usage());
+        entries.push(Entry { name: bucket.name.clone(), state, owner, usage });
+    }
+
+    let on_store: HashSet<_> = listed.iter().flat_map(|bucket| names(&bucket.name, &bucket.id)).collect();
+    for recorded in expected().filter(|it| !on_store.contains(it.id.as_deref().unwrap_or(&it.name))) {
+        // A listing may leave out what another of the store's users owns.
+        let state = if is_lost(sweep, &recorded.item).await? { State::Lost } else { recorded.whose.0 };
+        let (name, owner) = (recorded.name.clone(), recorded.whose.1.clone());
+        if state != State::Lost {
+            tell(sweep, &recorded.item, |memory| memory.next_measurement = Some(sweep.began));
+        }
+        entries.push(Entry { name, state, owner, usage: read(&recorded.item).and_then(|bucket| bucket.usage()) });
+    }
+    Ok(entries)
+}
+
+fn names<'a>(name: &'a str, id: &'a Option<String>) -> impl Iterator<Item = &'a str> {
+    [name].into_iter().chain(id.as_deref().filter(|id| *id != name))
+}
+
+fn read(item: &Item) -> Option<Bucket> {
+    Bucket::read(item.key.kind().api()?, item).ok()?
+}
+
+/// Leaves word for the reconcile that looks after the bucket, and wakes it.
+fn tell(sweep: &Sweep<'_>, item: &Item, word: impl FnOnce(&mut BucketMemory)) {
+    let Some(bucket) = read(item).filter(|bucket| !bucket.is_released()) else { return };
+    sweep.cache.remember(item, |memory| word(&mut memory.bucket));
+    let claim = bucket.record.claim.as_ref().map(|claim| claim.key(Kind::Claim(bucket.api)));
+    sweep.cache.wake_routinely(claim.unwrap_or_else(|| item.key.clone()));
+}
+
+fn pass_on_usage(sweep: &Sweep<'_>, item: &Item, usage: Option<Usage>) {
+    if usage.is_some_and(|usage| Bucket::usage_on(item).unwrap_or_default() != usage) {
+        tell(sweep, item, |memory| memory.listed_usage = usage);
+    }
+}
+
+async fn is_lost(sweep: &Sweep<'_>, item: &Item) -> Result<bool, Error> {
+    let Some(bucket) = read(item) else { return Ok(false) };
+    let presence =
+        sweep.store.get_bucket(&sweep.requester(), &bucket_request(&bucket.record.backend, Title::Marked)).await?;
+    // We may have deleted it meanwhile.
+    let is_lost = presence == Presence::Absent && sweep.cache.get(&item.key).is_some_and(|now| !now.is_deleting());
+    if is_lost {
+        tell(sweep, item, |memory| memory.next_check = Some(sweep.began));
+    }
+    Ok(is_lost)
+}
+
+/// Whose a bucket is that no record of this store names. `None` if it has gone. `namesake` is a record of another
+/// driver's, which may reach this store at another address.
+async fn identify(
+    sweep: &Sweep<'_>,
+    bucket: &ListedBucket,
+    namesake: Option<&Recorded>,
+) -> Result<Option<Whose>, Error> {
+    let (mark, is_own_mark_known) = match (&bucket.marking, namesake, naming::uid_in_bucket_name(&bucket.name)) {
+        (Marking::Unmarked, ..) => return Ok(Some((State::Unmanaged, String::new()))),
+        (Marking::Marked(mark), ..) => (mark.clone(), true),
+        (Marking::Unknown, Some(recorded), uid) => (recorded.mark.clone(), uid.is_some()),
+        (Marking::Unknown, None, uid) => (naming::mark(sweep.cluster, uid.unwrap_or("unknown")), uid.is_some()),
+    };
+    if let Some(recorded) = namesake.filter(|it| bucket.marking == Marking::Marked(it.mark.clone())) {
+        return Ok(Some(recorded.whose.clone()));
+    } else if naming::cluster_in(&mark) != sweep.cluster && bucket.marking != Marking::Unknown {
+        return Ok(Some((State::AnotherCluster, naming::cluster_in(&mark).to_owned())));
+    }
+    let (name, id) = (bucket.name.clone(), bucket.id.clone());
+    let request = driver::Bucket { name, mark, title: Title::Marked, id, state: [].into(), parameters: [].into() };
+    let state = match sweep.store.get_bucket(&sweep.requester(), &request).await? {
+        Presence::Absent => return Ok(None),
+        Presence::Ours(_) if let Some(recorded) = namesake.filter(|it| it.mark == request.mark) => {
+            return Ok(Some(recorded.whose.clone()));
+        }
+        Presence::Ours(_) => State::LeftBehind,
+        Presence::Unmarked(_) => State::Unmanaged,
+        Presence::Foreign(_) if is_own_mark_known => State::AnotherCluster,
+        Presence::Foreign(_) => State::Marked,
+    };
+    Ok(Some((state, String::new())))
+}

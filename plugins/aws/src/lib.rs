@@ -25,7 +25,7 @@ const OUT_OF_REACH: [&str; 5] = [
     "IllegalLocationConstraintException",
 ];
 
-const TEXT_SETTINGS: [&str; 4] = [feature::TAGS, feature::ENCRYPTION, feature::CORS, feature::LIFECYCLE];
+const TEXT_SETTINGS: [&str; 3] = [feature::TAGS, feature::ENCRYPTION, feature::LIFECYCLE];
 const SUCCESSES_AFTER_A_REFUSAL: u32 = 3;
 
 struct Aws {

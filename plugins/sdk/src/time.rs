@@ -44,3 +44,35 @@ pub fn poll<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<Option<
         pause = (pause * 2).min(Duration::from_secs(1));
     }
 }
+
+/// The time since 1970 of a text like `2027-01-02T03:04:05.678Z`. A general parser would make every driver much larger.
+pub(crate) fn parse_utc(text: &str) -> Option<Duration> {
+    let text = text.strip_suffix('Z').or_else(|| text.strip_suffix("+00:00"))?;
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let mut fields = whole.split(['-', 'T', ':']).map(|field| field.parse::<u16>().ok().map(u64::from));
+    let mut next = || fields.next().flatten();
+    let (year, month, day, hour, minute, second) = (next()?, next()?, next()?, next()?, next()?, next()?);
+    // With years that begin in March, a leap day is a year's last.
+    let (year, month) = if month > 2 { (year, month - 3) } else { (year.checked_sub(1)?, month + 9) };
+    let days = (365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day).checked_sub(719_469)?;
+    let nanoseconds = format!("{fraction:0<9}").get(..9)?.parse().ok()?;
+    Some(Duration::new(((days * 24 + hour) * 60 + minute) * 60 + second, nanoseconds))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_a_general_parser_reads_them() {
+        for text in ["1970-01-01T00:00:00Z", "2028-02-29T23:59:59.5Z", "2100-03-01T01:02:03.000000004+00:00"] {
+            let expected = text.parse::<jiff::Timestamp>().unwrap().as_duration().unsigned_abs();
+            assert_eq!(parse_utc(text), Some(expected), "{text}");
+        }
+        for text in
+            ["", "2027-01-02Z", "0000-01-01T00:00:00Z", "2027-01-02T03:04:05+01:00", "2027-01-02T03:04:05.éééééZ"]
+        {
+            assert_eq!(parse_utc(text), None, "{text}");
+        }
+    }
+}

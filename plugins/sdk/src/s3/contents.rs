@@ -1,8 +1,8 @@
 //! Listing and removing what a bucket holds.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
-use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
 use super::Client;
@@ -19,7 +19,8 @@ pub(super) struct Entry {
     key: String,
     /// Of the version or upload.
     id: Option<String>,
-    pub written: Option<Timestamp>,
+    /// As [`time::parse_utc`] gives it.
+    pub written: Option<Duration>,
 }
 
 impl Client {
@@ -169,7 +170,7 @@ impl Client {
 fn entries(page: &Element, kinds: &[&str], id_name: &str) -> Result<Vec<Entry>> {
     let entry = |element: &Element| {
         let id = element.child(id_name).map(Element::text).filter(|id| !id.is_empty()).map(str::to_owned);
-        let written = element.find("LastModified").and_then(|time| time.parse().ok());
+        let written = element.find("LastModified").and_then(time::parse_utc);
         Ok(Entry { key: decode(page, element.require("Key")?), id, written })
     };
     kinds.iter().flat_map(|kind| page.all(kind)).map(entry).collect()

@@ -34,10 +34,13 @@ fn to_xml(rule: &Value) -> Option<Element> {
 
 fn to_json(rule: &Element) -> Value {
     let list = |(key, name): (&str, &str)| {
-        let members: BTreeSet<_> = rule.all(name).into_iter().map(Element::text).collect();
+        // Collecting would link in a further copy of the sort, and a driver should stay small.
+        let mut members = BTreeSet::new();
+        members.extend(rule.all(name).into_iter().map(Element::text));
         (!members.is_empty()).then(|| (key.to_owned(), json!(members)))
     };
-    let mut fields: Map<_, _> = LISTS.into_iter().filter_map(list).collect();
+    let mut fields = Map::new();
+    fields.extend(LISTS.into_iter().filter_map(list));
     let age = rule.find(MAX_AGE).and_then(|age| age.parse::<u64>().ok()).filter(|age| *age > 0);
     fields.extend(age.map(|age| (MAX_AGE.to_owned(), json!(age))));
     fields.into()

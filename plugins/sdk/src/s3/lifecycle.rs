@@ -1,5 +1,7 @@
 //! A bucket's lifecycle rules, which three settings and other people share.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::{Client, rules, texts::invalid};
@@ -69,14 +71,12 @@ impl Client {
     }
 
     pub(super) fn portable_rules(&self, bucket: &str) -> Result<String> {
-        let (mut all, _) = self.lifecycle(bucket)?;
-        all.retain(is_portable);
-        all.sort_by(|first, second| id(first).cmp(id(second)));
-        Ok(if all.is_empty() {
-            String::new()
-        } else {
-            all.iter().map(rules::to_portable).collect::<Value>().to_string()
-        })
+        let (all, _) = self.lifecycle(bucket)?;
+        let mut by_id = BTreeMap::new();
+        by_id.extend(
+            all.iter().filter(|rule| is_portable(rule)).map(|rule| (id(rule).to_owned(), rules::to_portable(rule))),
+        );
+        Ok(if by_id.is_empty() { String::new() } else { by_id.into_values().collect::<Value>().to_string() })
     }
 
     pub(super) fn set_portable_rules(&self, bucket: &str, value: &str) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Object lock: the setting `object-lock`, and telling what a lock still protects.
 
 use std::num::NonZeroU32;
+use std::time::{Duration, UNIX_EPOCH};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::texts::{if_allowed, invalid};
 use super::{Client, contents::Entry};
@@ -25,9 +26,10 @@ fn locked(bucket: &str, until: impl std::fmt::Display) -> Error {
 }
 
 /// To the next second, and only if it is still to come.
-fn if_ahead(time: Timestamp) -> Option<Timestamp> {
-    let is_ahead = Timestamp::try_from(time::now()).is_ok_and(|now| time > now);
-    Timestamp::from_second(time.as_second() + i64::from(time.subsec_nanosecond() > 0)).ok().filter(|_| is_ahead)
+fn if_ahead(since_1970: Duration) -> Option<Timestamp> {
+    let is_ahead = time::now().duration_since(UNIX_EPOCH).is_ok_and(|now| since_1970 > now);
+    let seconds = since_1970.as_secs() + u64::from(since_1970.subsec_nanos() > 0);
+    Timestamp::from_second(seconds.try_into().ok()?).ok().filter(|_| is_ahead)
 }
 
 impl Client {
@@ -92,9 +94,9 @@ impl Client {
         if hold.as_ref().is_some_and(|hold| hold.find("Status") == Some("ON")) {
             return Err(locked(bucket, "someone lifts its legal hold"));
         }
-        let by_default = || version.written?.checked_add(SignedDuration::from_hours(24 * i64::from(days(lock)?))).ok();
+        let by_default = || version.written?.checked_add(Duration::from_secs(86_400 * u64::from(days(lock)?)));
         let until = match &retention {
-            Some(retention) => retention.find("RetainUntilDate").and_then(|date| date.parse().ok()),
+            Some(retention) => retention.find("RetainUntilDate").and_then(time::parse_utc),
             // Ceph tells only an object's uploader.
             None => by_default(),
         };

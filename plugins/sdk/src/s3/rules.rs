@@ -23,8 +23,8 @@ const PORTABLE: [(&str, &str, &str); 3] = [
 
 /// A setting's JSON list, which is empty when it is off. `None` unless each member converts.
 pub(super) fn parse_list<T>(value: &str, convert: impl Fn(&Value) -> Option<T>) -> Option<Vec<T>> {
-    let members: Vec<Value> = serde_json::from_str(if value.is_empty() { "[]" } else { value }).ok()?;
-    members.iter().map(convert).collect()
+    let list: Value = serde_json::from_slice(if value.is_empty() { b"[]" } else { value.as_bytes() }).ok()?;
+    list.as_array()?.iter().map(convert).collect()
 }
 
 /// The prefix and the actions. A field that is not understood might have narrowed the rule, so it gives `None`.
@@ -46,7 +46,9 @@ pub(super) fn to_portable(rule: &Element) -> Value {
     };
     let prefix = rule.all("Prefix").into_iter().map(Element::text).find(|prefix| !prefix.is_empty());
     let prefix = prefix.map(|prefix| ("prefix".to_owned(), json!(prefix)));
-    PORTABLE.into_iter().filter_map(days).chain(prefix).collect::<Map<_, _>>().into()
+    let mut fields = Map::new();
+    fields.extend(PORTABLE.into_iter().filter_map(days).chain(prefix));
+    fields.into()
 }
 
 fn leaf(name: &str, value: &Value) -> Element {

@@ -40,20 +40,23 @@ pub enum State {
     LeftBehind,
     /// It has a mark that the store's listing does not show, and no record.
     Marked,
+    /// It has no record, and the store refuses to say whether it has a mark.
+    Unknown,
     AnotherCluster,
     Unmanaged,
     Ours,
 }
 
 impl State {
-    pub const ALL: [Self; 6] =
-        [Self::Lost, Self::LeftBehind, Self::Marked, Self::AnotherCluster, Self::Unmanaged, Self::Ours];
+    pub const ALL: [Self; 7] =
+        [Self::Lost, Self::LeftBehind, Self::Marked, Self::Unknown, Self::AnotherCluster, Self::Unmanaged, Self::Ours];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Lost => "lost",
             Self::LeftBehind => "left-behind",
             Self::Marked => "marked",
+            Self::Unknown => "unknown",
             Self::AnotherCluster => "another-cluster",
             Self::Unmanaged => "unmanaged",
             Self::Ours => "ours",

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use bucketwright_api::{
     Api, Key, Kind,
     inventory::{Entry, State},
-    names::option,
+    names::{admin, option},
 };
 use bucketwright_lifecycle::matches_pattern;
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         );
     };
     let inventory = args.request.send(&client).await?;
-    let buckets = choose(&inventory.buckets, &args.buckets)?;
+    let buckets = choose(&inventory.buckets, &args.buckets, api)?;
     let manifests = Import { api, driver: &inventory.driver, namespace }.manifests(&buckets, &snapshot)?;
     let documents = manifests.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
     args.output
@@ -59,7 +59,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
 }
 
 /// A pattern passes over what may be someone's. A name that is spelt out and can't be had is an error.
-fn choose<'a>(on_store: &'a [Entry], wanted: &[String]) -> Result<BTreeSet<&'a str>> {
+fn choose<'a>(on_store: &'a [Entry], wanted: &[String], api: Api) -> Result<BTreeSet<&'a str>> {
     let mut chosen = BTreeSet::new();
     for pattern in wanted {
         let matches: Vec<_> = on_store.iter().filter(|entry| matches_pattern(pattern, &entry.name)).collect();
@@ -68,6 +68,11 @@ fn choose<'a>(on_store: &'a [Entry], wanted: &[String]) -> Result<BTreeSet<&'a s
             let is_named = name == pattern;
             let why = match state {
                 State::Unmanaged => None,
+                State::LeftBehind | State::Marked if api == Api::Obc => Some(format!(
+                    "carries a mark, so only the BucketDriver's {} gives it to such a claim",
+                    admin::RECOVER
+                )),
+                State::Unknown => Some("is closed to the driver".to_owned()),
                 State::LeftBehind | State::Marked if is_named => None,
                 State::LeftBehind | State::Marked => Some("carries a mark. Name it in full to import it".to_owned()),
                 State::AnotherCluster => Some("is another cluster's".to_owned()),
@@ -184,7 +189,11 @@ mod tests {
             ("b-lost", None),
             ("absent", None),
         ] {
-            assert_eq!(choose(&on_store, &[wanted.to_owned()]).ok(), expected.map(|name| [name].into()), "{wanted}");
+            assert_eq!(
+                choose(&on_store, &[wanted.to_owned()], Api::CosiV1alpha1).ok(),
+                expected.map(|name| [name].into()),
+                "{wanted}"
+            );
         }
     }
 

@@ -133,6 +133,7 @@ fn advice(state: State) -> Option<&'static str> {
         State::Marked => {
             Some("It is left behind, or another cluster's. Its tag bucketwright.io/mark starts with that cluster's UID")
         }
+        State::Unknown => Some("The store does not let the driver read its mark"),
         State::Unmanaged => Some("`bucketwright import` brings such a bucket under management"),
         State::AnotherCluster | State::Ours => None,
     }

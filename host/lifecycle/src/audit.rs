@@ -48,6 +48,7 @@ pub(crate) mod cause {
     pub const MODE_CHANGED: &str = "mode-changed";
     pub const FURTHER_CLAIMS: &str = "further-claims";
     pub const SECRET_LOST: &str = "secret-lost";
+    pub const NARROWED: &str = "narrowed";
     pub const KEY_LOST: &str = "key-lost";
     pub const NO_KEY: &str = "no-key";
     pub const REPLACED: &str = "replaced";

@@ -17,7 +17,7 @@ const QUIET: Duration = Duration::from_millis(200);
 pub struct Bed {
     pub host: Host,
     /// Empty at first, so that every driver is compiled.
-    _cache: TempDir,
+    cache: TempDir,
     pub system: Namespace,
     pub cluster: ControlPlane,
 }
@@ -25,10 +25,14 @@ pub struct Bed {
 impl Bed {
     /// It has the `null` driver, and classes, under the name `null`.
     pub async fn start() -> Result<Self> {
-        let cluster = ControlPlane::start(&crds::ours(&["cosi-v1alpha1"]).await?).await?;
+        Self::serving(&["cosi-v1alpha1"]).await
+    }
+
+    pub async fn serving(apis: &[&str]) -> Result<Self> {
+        let cluster = ControlPlane::start(&crds::ours(apis).await?).await?;
         let cache = rig::scratch()?;
         let host = Host::on(&cluster).cache_dir(cache.path()).quiet().start().await?;
-        let bed = Self { host, _cache: cache, system: cluster.namespace_named(Host::NAMESPACE).await?, cluster };
+        let bed = Self { host, cache, system: cluster.namespace_named(Host::NAMESPACE).await?, cluster };
         bed.add_classes("null").await?;
         bed.add_null_driver("null").await?;
         bed.system.wait_ready("BucketDriver", "null").await?;
@@ -52,6 +56,14 @@ impl Bed {
 
     async fn add_null_driver(&self, name: &str) -> Result<()> {
         self.add_driver(name, json!({"source": {"bundled": "null"}})).await
+    }
+
+    /// Stops the host, and starts one with these flags. No driver is compiled again.
+    pub async fn restart_with(&mut self, flags: &[String]) -> Result<()> {
+        self.host.terminate().await?;
+        let host = Host::on(&self.cluster).cache_dir(self.cache.path()).quiet();
+        self.host = flags.iter().fold(host, |host, flag| host.arg(flag)).start().await?;
+        Ok(())
     }
 
     /// Adds a bundled S3 driver, and its classes, with MinIO's admin key.
@@ -87,7 +99,7 @@ impl Bed {
         self.add_null_driver(&class).await?;
         while let left @ 1.0.. = granted + count as f64 - self.granted().await? {
             ensure!(
-                began.elapsed() < Duration::from_secs(1800),
+                began.elapsed() < Duration::from_secs(3600),
                 "the backlog is stuck\n{}",
                 self.host.process().log_tail()
             );
@@ -105,7 +117,7 @@ impl Bed {
         })
     }
 
-    async fn granted(&self) -> Result<f64> {
+    pub async fn granted(&self) -> Result<f64> {
         self.host.metric("bucketwright_time_to_ready_seconds_count", &[("kind", "BucketAccess")]).await
     }
 
@@ -133,7 +145,7 @@ impl Bed {
         Ok(self.cluster.audit()?.iter().filter(|entry| entry.user == self.host.user && counts(entry)).count())
     }
 
-    fn cpu(&self) -> Result<Duration> {
+    pub fn cpu(&self) -> Result<Duration> {
         usage::cpu(self.host.process().id())
     }
 

@@ -4,9 +4,11 @@ mod bed;
 mod floor;
 mod isolation;
 mod life;
+mod neighbours;
 mod pairs;
 mod scale;
 mod speed;
+mod store;
 mod usage;
 
 use std::time::Duration;
@@ -25,7 +27,10 @@ struct Args {
     /// How long the churn lasts
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
     churn: Duration,
-    /// The larger of the two sizes that `scale` compares
+    /// The larger of the two sizes that `store` compares
+    #[arg(long, default_value_t = 5000)]
+    buckets: usize,
+    /// The larger of the two sizes that `scale` compares, and the size for `shards`
     #[arg(long, default_value_t = 10_000)]
     pairs: usize,
 }
@@ -40,6 +45,12 @@ enum Part {
     Isolation,
     /// A full life on MinIO, and the memory of further drivers
     Minio,
+    /// 5,000 buckets at rest on MinIO
+    Store,
+    /// Memory beside another provisioner's huge claims
+    Foreign,
+    /// The memory of one of two shards
+    Shards,
     /// Memory while pairs come and go
     Churn,
 }
@@ -54,6 +65,9 @@ async fn main() -> Result<()> {
             Part::Scale => scale::run(args.pairs, args.rounds).await?,
             Part::Isolation => isolation::run().await?,
             Part::Minio => life::on_minio().await?,
+            Part::Store => store::at_rest(args.buckets).await?,
+            Part::Foreign => neighbours::huge_claims().await?,
+            Part::Shards => neighbours::shards(args.pairs).await?,
             Part::Churn => life::churn(args.churn).await?,
         }
     }

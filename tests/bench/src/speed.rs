@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::{
     bed::Bed,
     floor::Floor,
-    median, note,
+    note,
     pairs::{AT_A_TIME, Pairs, name},
     row,
 };
@@ -35,13 +35,13 @@ pub async fn run(rounds: u8) -> Result<()> {
     }
     let with_events = backlogs.iter().zip(&times).map(|(backlog, (_, floor))| (backlog.with_events, *floor)).collect();
     let (ratio, detail) = median_ratio(times)?;
-    row("Backlog of 500 pairs, against the floor", ratio, " times", 1.7, &detail);
+    row("Backlog of 500 pairs, against the floor", ratio, " times", 1.45, &detail);
     let (ratio, detail) = median_ratio(with_events)?;
     note("The same, until the last event is written", &format!("{ratio:.2} times ({detail})"));
     let requests = backlogs.iter().map(|backlog| backlog.requests).max().unwrap_or_default();
     row("API requests per pair, events included", requests as f64 / PAIRS as f64, "", 12.0, "");
-    let detail = format!("the floor's client takes {:.1?}", median(floor_cpus));
-    row("Host CPU per pair", median(cpus).as_secs_f64() * 1000.0, " ms", 3.0, &detail);
+    let (ratio, detail) = median_ratio(cpus.into_iter().zip(floor_cpus).collect())?;
+    row("CPU per pair, against the floor's client", ratio, " times", 2.5, &detail);
 
     let (lone, mut times) = (bed.pairs("null").await?, Vec::new());
     for _ in 0..rounds {
@@ -53,7 +53,7 @@ pub async fn run(rounds: u8) -> Result<()> {
 }
 
 /// The median ratio of host to floor, and as text that round and the range of all.
-fn median_ratio(mut rounds: Vec<(Duration, Duration)>) -> Result<(f64, String)> {
+pub fn median_ratio(mut rounds: Vec<(Duration, Duration)>) -> Result<(f64, String)> {
     let ratio = |(host, floor): &(Duration, Duration)| host.div_duration_f64(*floor);
     rounds.sort_by(|one, other| ratio(one).total_cmp(&ratio(other)));
     let middle @ (host, floor) = rounds.get(rounds.len() / 2).context("no round ran")?;

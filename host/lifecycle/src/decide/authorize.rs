@@ -26,10 +26,11 @@ const WIDEST_FIRST: [Mode; 3] = [Mode::ReadWrite, Mode::ReadOnly, Mode::WriteOnl
 
 /// Decides the rights of a new key. Every key comes through here: first, rotated, replaced, taken over or restored.
 pub(crate) fn authorize(evidence: &Evidence, request: &Request) -> Result<Authorization, Problem> {
-    let mut authorization = Authorization { modes: Vec::new(), scopes: Vec::new(), is_change: false, refusal: None };
+    let mut authorization =
+        Authorization { modes: Vec::new(), scopes: Vec::new(), is_change: false, is_narrowing: false, refusal: None };
     for (bucket, asked) in evidence.buckets.iter().zip(&request.modes) {
         bucket.require_known_limits()?;
-        let mode = match requested_mode(evidence, request, bucket, asked) {
+        let mut mode = match requested_mode(evidence, request, bucket, asked) {
             Ok(mode) => mode,
             // A bad request must not stop rotation, so an access that has had a key goes on with no more than it had.
             Err(refusal) => {
@@ -40,6 +41,8 @@ pub(crate) fn authorize(evidence: &Evidence, request: &Request) -> Result<Author
         let scope = match requested_scope(evidence, request, bucket, mode) {
             Ok(scope) => scope,
             Err(refusal) => {
+                // A wider mode may be what needs the scope that was refused.
+                mode = granted_within_limits(bucket).filter(|granted| mode.includes(*granted)).unwrap_or(mode);
                 granted_scope_within_limits(bucket).ok_or(authorization.refusal.get_or_insert(refusal).clone())?
             }
         };
@@ -136,6 +139,7 @@ pub(crate) struct Authorization {
     modes: Vec<Mode>,
     scopes: Vec<Scope>,
     is_change: bool,
+    is_narrowing: bool,
     refusal: Option<Problem>,
 }
 
@@ -157,9 +161,12 @@ impl Authorization {
         if let Some(fault) = evidence.record_fault.as_ref().filter(|_| !is_plain || must_leave_rules) {
             return Err(fault.clone());
         }
+        let loses_rules = must_leave_rules && !granted.leaves_rules;
         self.is_change |= bucket.granted != Some(mode)
             || (&scope.prefix, scope.keeps_versions) != (&granted.prefix, granted.keeps_versions)
-            || (must_leave_rules && !granted.leaves_rules);
+            || loses_rules;
+        self.is_narrowing |=
+            bucket.granted == Some(mode) && (loses_rules || (evidence.is_inherited && exceeds(mode, granted, &scope)));
         self.modes.push(mode);
         self.scopes.push(scope);
         Ok(())
@@ -173,6 +180,11 @@ impl Authorization {
     /// Whether the keys that the access has differ from this, and should be replaced.
     pub fn is_change(&self) -> bool {
         self.is_change
+    }
+
+    /// Whether those keys can do more than this, in a way that ends them by a rotation and not at once.
+    pub fn is_narrowing(&self) -> bool {
+        self.is_narrowing
     }
 
     /// The same leave for the recorded scopes, if they are no wider.

@@ -119,6 +119,11 @@ pub(crate) fn keep_to_schedule(accounts: &mut [Account], every: Duration, overla
     }
 }
 
+/// Keys that were held for lost Secrets end by `end`, since the next key may do less.
+pub(crate) fn end_held(accounts: &mut [Account], end: Timestamp) {
+    accounts.iter_mut().filter(|account| account.stage == Stage::Held).for_each(|account| retire(account, end));
+}
+
 /// Makes way for a new account. Until `unknown_until`, a grant of the pending one may still take effect.
 pub(crate) fn make_way(accounts: &mut [Account], cause: Cause, now: Timestamp, unknown_until: Timestamp) {
     match cause {

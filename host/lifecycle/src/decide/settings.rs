@@ -16,7 +16,7 @@ use crate::{
         additional_config::Choices,
         is_config_allowed, rook,
         scope::scope_in,
-        settings::{self, Rule, SETTINGS, Setting, lifecycle::Rules, lock},
+        settings::{self, Chosen, Rule, SETTINGS, Setting, lifecycle::Rules, lock},
     },
     problem::Problem,
 };
@@ -184,13 +184,22 @@ pub(crate) fn lowered_quotas(bucket: &Bucket) -> Strings {
 }
 
 /// What is on and no longer allowed, turned off. For a claim like those above.
-pub(crate) fn withdrawn_settings(bucket: &Bucket, limit: impl FnOnce() -> Limit) -> Strings {
+pub(crate) fn withdrawn_settings(bucket: &Bucket, limit: impl Fn() -> Limit) -> Strings {
     let may_be_on = |key: &str| bucket.record.settings.get(key).is_some_and(|it| it.as_deref() != Some(""));
     let on: Vec<_> = rook::SETTINGS.into_iter().filter(|(_, setting)| may_be_on(setting)).collect();
-    let is_limited = !on.is_empty() && (limit().allow(Mode::ReadWrite).is_err() || has_scope(bucket));
+    let has_narrow_keys = || limit().allow(Mode::ReadWrite).is_err() || has_scope(bucket);
+    let is_limited = !on.is_empty() && has_narrow_keys();
     let withdrawn = on.into_iter().filter(|(key, _)| is_limited || !is_config_allowed(&bucket.record.options, key));
-    let is_forbidden =
-        |setting: &&Setting| setting.decide(&|key| bucket.option(key), PUBLIC_READ, Some("true")).is_err();
+    let is_forbidden = |setting: &&Setting| {
+        let decide = |choice| setting.decide(&|key| bucket.option(key), PUBLIC_READ, choice);
+        let is_admins = decide(None).is_ok_and(|value| value.is_some_and(|value| !value.is_empty()));
+        let is_beyond_the_claim = || {
+            limit().allow(Mode::ReadOnly).is_err()
+                || bucket.is_static_and_retained()
+                || (bucket.record.backend.origin == Origin::Adopted && has_narrow_keys())
+        };
+        decide(Some("true")).is_err() || (!is_admins && is_beyond_the_claim())
+    };
     let public = Setting::named(PUBLIC_READ).filter(|setting| may_be_on(setting.feature)).filter(is_forbidden);
     withdrawn
         .map(|(_, key)| key)
@@ -212,5 +221,32 @@ pub(crate) fn imposed_settings(bucket: &Bucket) -> Strings {
         (is_imposed && !is_written && bucket.takes_default(setting.option, &value))
             .then(|| (setting.feature.to_owned(), value))
     };
-    SETTINGS.iter().filter_map(imposed).collect()
+    SETTINGS.iter().filter_map(imposed).chain(imposed_rules_and_tags(bucket)).collect()
+}
+
+/// The class's part of the settings that it shares with the claim, and the end of whatever undercuts that.
+fn imposed_rules_and_tags(bucket: &Bucket) -> Strings {
+    let written = |key: &str| bucket.record.settings.get(key).and_then(Option::as_deref);
+    let claim = bucket.record.claim.as_ref().map(|claim| (claim.namespace.clone(), claim.name.clone()));
+    let takes_default = |option: &str, value: &str| bucket.takes_default(option, value);
+    let of_class = settings::wanted(|key| bucket.option(key), takes_default, &Chosen { claim, ..Chosen::default() });
+    let of_class = of_class.ok().filter(|_| bucket.record.backend.origin != Origin::Shared).unwrap_or_default();
+    let mut imposed = of_class.clone();
+    imposed.retain(|key, _| feature::of_setting(key) == feature::TAGS);
+    if let Some(rules) = of_class.get(feature::LIFECYCLE).map(|value| Rules::of(value)) {
+        let all = Rules::of(written(feature::LIFECYCLE).unwrap_or_default()).under(&rules);
+        imposed.insert(feature::LIFECYCLE.to_owned(), all);
+        // After a write that failed, it may be anything.
+        let undercuts = |days: &Option<String>| {
+            days.as_ref().is_none_or(|days| Rules::expiring_after(days).require_within(&rules, "").is_err())
+        };
+        if bucket.record.settings.get(feature::EXPIRE_DAYS).is_some_and(undercuts) {
+            imposed.insert(
+                feature::EXPIRE_DAYS.to_owned(),
+                of_class.get(feature::EXPIRE_DAYS).cloned().unwrap_or_default(),
+            );
+        }
+    }
+    imposed.retain(|key, value| written(key) != Some(value));
+    imposed
 }

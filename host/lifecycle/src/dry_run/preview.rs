@@ -53,13 +53,16 @@ impl DryRun {
         let records = || cache.all(Kind::AccessRecord).into_iter().filter_map(|item| Record::read(item).ok());
         let must_end =
             |record: &Record| cx.get(&record.access_key()).is_some_and(|access| must_end(&cx, &access, record));
-        // Keys that are about to end anyway are no effect of this deletion.
-        let staying: Vec<_> = records().filter(|record| !must_end(record)).map(|record| record.item.key).collect();
-        let deleted: Vec<_> = deleted.iter().filter_map(|key| cache.get(key)).map(|item| delete(&cx, &item)).collect();
         let is_stranded = |record: &Record| {
             let has_access = cx.get(&record.access_key()).is_some_and(|access| access.uid == record.spec.access.uid);
             !has_access && !awaits_restore(&cx, record)
         };
+        // Keys that are about to end anyway are no effect of this deletion.
+        let staying: Vec<_> = records()
+            .filter(|record| !must_end(record) && !is_stranded(record))
+            .map(|record| record.item.key)
+            .collect();
+        let deleted: Vec<_> = deleted.iter().filter_map(|key| cache.get(key)).map(|item| delete(&cx, &item)).collect();
         for record in records().filter(|record| must_end(record) || is_stranded(record)).collect::<Vec<_>>() {
             cache.tombstone(&record.item);
             preview.revoked.extend(staying.contains(&record.item.key).then_some(record.spec));

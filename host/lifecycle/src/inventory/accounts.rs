@@ -9,10 +9,10 @@ use bucketwright_api::{
     record::{Account, Stage},
 };
 use bucketwright_driver::{Error, ListedAccount};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use crate::{
-    inventory::sweep::{AT_A_TIME, Sweep, every_page, path_of},
+    inventory::sweep::{AT_A_TIME, Failures, Sweep, every_page, path_of},
     model::record::Record,
     naming,
 };
@@ -78,9 +78,13 @@ pub(super) async fn sweep(sweep: &Sweep<'_>) -> Result<Vec<Entry>, Error> {
     let on_store: Option<HashSet<_>> = listed.as_ref().ok().map(|all| all.iter().map(|it| it.id.as_str()).collect());
     let mut suspects = std::mem::take(&mut recorded.in_use);
     suspects.retain(|(_, id)| sweep.is_turn_of(id) || on_store.as_ref().is_some_and(|all| !all.contains(id.as_str())));
-    let answers =
+    let mut answers =
         stream::iter(suspects).map(|(record, id)| confirm_loss(sweep, record, id)).buffer_unordered(AT_A_TIME);
-    let lost: Vec<Entry> = answers.try_filter_map(async |entry| Ok(entry)).try_collect().await?;
+    let (mut lost, mut failures) = (Vec::new(), Failures::default());
+    while let Some(answer) = answers.next().await {
+        lost.extend(failures.tolerate(answer)?.flatten());
+    }
+    failures.report()?;
 
     let is_lost: HashSet<_> = lost.iter().map(|entry| entry.name.clone()).collect();
     let others = listed?.into_iter().filter(|it| !is_lost.contains(&it.id)).map(|it| recorded.entry_for(it));
@@ -96,16 +100,18 @@ async fn confirm_loss(sweep: &Sweep<'_>, key: Key, id: String) -> Result<Option<
     };
     let Some((record, account)) = in_use() else { return Ok(None) };
     // We may have revoked it meanwhile.
-    if !sweep.store.has_lost(&sweep.requester(), &record.spec, &account).await? || in_use().is_none() {
-        return Ok(None);
-    }
-    let owner = path_of(&record.spec.access);
-    tracing::warn!(account = id, access = owner, "the store has lost this key");
-    if let Some(access) = sweep.cache.get(&record.access_key()).filter(|access| access.uid == record.spec.access.uid) {
-        sweep.cache.remember(&access, |memory| memory.lost_account = Some(account.name.into()));
+    let is_lost = sweep.store.has_lost(&sweep.requester(), &record.spec, &account).await? && in_use().is_some();
+    let (owner, lost) = (path_of(&record.spec.access), is_lost.then(|| account.name.into_boxed_str()));
+    let access = sweep.cache.get(&record.access_key()).filter(|access| access.uid == record.spec.access.uid);
+    if let Some(access) = access
+        && sweep.cache.remember(&access, |memory| std::mem::replace(&mut memory.lost_account, lost.clone())) != lost
+    {
         sweep.cache.wake(access.key);
     }
-    Ok(Some(Entry { name: id, state: State::Lost, owner, usage: None }))
+    if is_lost {
+        tracing::warn!(account = id, access = owner, "the store has lost this key");
+    }
+    Ok(is_lost.then_some(Entry { name: id, state: State::Lost, owner, usage: None }))
 }
 
 #[cfg(test)]

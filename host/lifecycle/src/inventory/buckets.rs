@@ -1,16 +1,16 @@
 //! The buckets of a sweep.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use bucketwright_api::{
     Api, Kind,
     inventory::{Entry, State},
     record::Usage,
 };
-use bucketwright_driver::{self as driver, Error, ListedBucket, Marking, Presence, Title};
+use bucketwright_driver::{self as driver, Error, ErrorKind, ListedBucket, Marking, Presence, Title};
 
 use crate::{
-    inventory::sweep::{Sweep, every_page, path_of},
+    inventory::sweep::{Failures, Sweep, every_page, path_of},
     item::Item,
     memory::BucketMemory,
     model::bucket::{Bucket, bucket_request},
@@ -19,6 +19,8 @@ use crate::{
 
 /// If a listing fails, this many buckets are still measured one by one. With more, that may be too dear.
 const FEW_BUCKETS: usize = 500;
+/// How many buckets one sweep has measured that a listing with figures has none for.
+const FEW_UNCOUNTED: usize = 10;
 
 /// Whose each bucket without a record was, when the store was last asked by name.
 pub(super) type Strangers = HashMap<String, Whose>;
@@ -66,53 +68,71 @@ async fn read_records(sweep: &Sweep<'_>) -> Vec<Recorded> {
 pub(super) async fn sweep(sweep: &Sweep<'_>, strangers: &mut Strangers) -> Result<Vec<Entry>, Error> {
     // A record comes before its bucket and goes after it, so one of the two readings has it.
     let before = read_records(sweep).await;
-    let expected = || before.iter().filter(|recorded| recorded.is_expected);
+    let expected: Vec<_> = before.iter().filter(|recorded| recorded.is_expected).collect();
     let listed = every_page(|cursor| sweep.store.list_buckets(cursor)).await;
-    let lacks_usage = match &listed {
-        Ok(listed) => listed.iter().all(|bucket| bucket.usage.is_none()),
-        Err(_) => expected().count() <= FEW_BUCKETS,
-    };
-    for recorded in expected().filter(|_| lacks_usage) {
-        tell(sweep, &recorded.item, |memory| memory.next_measurement = Some(sweep.began));
+    if listed.is_err() && expected.len() <= FEW_BUCKETS {
+        expected.iter().for_each(|recorded| ask_to_measure(sweep, &recorded.item));
     }
-    let (listed, after) = (listed?, read_records(sweep).await);
+    let listed = listed?;
+    let unlisted = pass_on_usage(sweep, &expected, &listed);
+
+    let (mut entries, mut failures) = (Vec::new(), Failures::default());
+    for recorded in unlisted {
+        // A listing may leave out what another of the store's users owns.
+        let is_lost = failures.tolerate(is_lost(sweep, &recorded.item).await)? == Some(true);
+        if !is_lost {
+            ask_to_measure(sweep, &recorded.item);
+        }
+        let (state, owner) = (if is_lost { State::Lost } else { recorded.whose.0 }, recorded.whose.1.clone());
+        entries.push(Entry { name: recorded.name.clone(), state, owner, usage: Bucket::usage_on(&recorded.item) });
+    }
+
+    let (after, earlier) = (read_records(sweep).await, std::mem::take(strangers));
     let mut by_name = HashMap::<&str, Vec<&Recorded>>::new();
     for recorded in after.iter().chain(&before) {
         names(&recorded.name, &recorded.id).for_each(|name| by_name.entry(name).or_default().push(recorded));
     }
-
-    let (mut entries, earlier) = (Vec::new(), std::mem::take(strangers));
     for bucket in &listed {
-        let usage = bucket.usage.map(|usage| Usage { bytes: usage.bytes, objects: usage.objects });
         let records: Vec<_> = names(&bucket.name, &bucket.id).filter_map(|name| by_name.get(name)).flatten().collect();
-        for recorded in records.iter().filter(|recorded| recorded.is_expected) {
-            pass_on_usage(sweep, &recorded.item, usage);
-        }
         let here = records.iter().find(|recorded| recorded.is_here);
         let whose = match (here, earlier.get(&bucket.name)) {
             (Some(recorded), _) => Some(recorded.whose.clone()),
             (None, Some(known)) if !sweep.is_turn_of(&bucket.name) => Some(known.clone()),
-            (None, _) => identify(sweep, bucket, records.first().map(|recorded| **recorded)).await?,
+            (None, _) => failures.tolerate(identify(sweep, bucket, records.first().map(|it| **it)).await)?.flatten(),
         };
         let Some((state, owner)) = whose else { continue };
         if here.is_none() {
             strangers.insert(bucket.name.clone(), (state, owner.clone()));
         }
-        let usage = usage.or_else(|| read(&here?.item)?.usage());
+        let usage = usage_in(bucket).or_else(|| Bucket::usage_on(&here?.item));
         entries.push(Entry { name: bucket.name.clone(), state, owner, usage });
     }
+    failures.report().map(|()| entries)
+}
 
-    let on_store: HashSet<_> = listed.iter().flat_map(|bucket| names(&bucket.name, &bucket.id)).collect();
-    for recorded in expected().filter(|it| !on_store.contains(it.id.as_deref().unwrap_or(&it.name))) {
-        // A listing may leave out what another of the store's users owns.
-        let state = if is_lost(sweep, &recorded.item).await? { State::Lost } else { recorded.whose.0 };
-        let (name, owner) = (recorded.name.clone(), recorded.whose.1.clone());
-        if state != State::Lost {
-            tell(sweep, &recorded.item, |memory| memory.next_measurement = Some(sweep.began));
+fn usage_in(bucket: &ListedBucket) -> Option<Usage> {
+    bucket.usage.map(|usage| Usage { bytes: usage.bytes, objects: usage.objects })
+}
+
+/// Hands each changed figure to its bucket's reconcile. Gives the buckets that the listing lacks.
+fn pass_on_usage<'r>(sweep: &Sweep<'_>, expected: &[&'r Recorded], listed: &[ListedBucket]) -> Vec<&'r Recorded> {
+    let on_store: HashMap<_, _> =
+        listed.iter().flat_map(|it| names(&it.name, &it.id).map(|name| (name, usage_in(it)))).collect();
+    let (mut unlisted, mut unmeasured) = (Vec::new(), Vec::new());
+    for &recorded in expected {
+        match on_store.get(recorded.id.as_deref().unwrap_or(&recorded.name)) {
+            None => unlisted.push(recorded),
+            Some(None) => unmeasured.push(&recorded.item),
+            Some(usage) if Bucket::usage_on(&recorded.item).unwrap_or_default() == usage.unwrap_or_default() => {}
+            Some(usage) => tell(sweep, &recorded.item, |memory| memory.listed_usage = *usage),
         }
-        entries.push(Entry { name, state, owner, usage: read(&recorded.item).and_then(|bucket| bucket.usage()) });
     }
-    Ok(entries)
+    // Where others have figures, these are mostly new buckets that the store has yet to count. So they take turns.
+    let most = if on_store.values().any(Option::is_some) { FEW_UNCOUNTED } else { usize::MAX };
+    let first = (sweep.number as usize).wrapping_mul(FEW_UNCOUNTED) % unmeasured.len().max(1);
+    unmeasured.rotate_left(first);
+    unmeasured.into_iter().take(most).for_each(|item| ask_to_measure(sweep, item));
+    unlisted
 }
 
 fn names<'a>(name: &'a str, id: &'a Option<String>) -> impl Iterator<Item = &'a str> {
@@ -131,10 +151,8 @@ fn tell(sweep: &Sweep<'_>, item: &Item, word: impl FnOnce(&mut BucketMemory)) {
     sweep.cache.wake_routinely(claim.unwrap_or_else(|| item.key.clone()));
 }
 
-fn pass_on_usage(sweep: &Sweep<'_>, item: &Item, usage: Option<Usage>) {
-    if usage.is_some_and(|usage| Bucket::usage_on(item).unwrap_or_default() != usage) {
-        tell(sweep, item, |memory| memory.listed_usage = usage);
-    }
+fn ask_to_measure(sweep: &Sweep<'_>, item: &Item) {
+    tell(sweep, item, |memory| memory.next_measurement = Some(sweep.began));
 }
 
 async fn is_lost(sweep: &Sweep<'_>, item: &Item) -> Result<bool, Error> {
@@ -169,7 +187,11 @@ async fn identify(
     }
     let (name, id) = (bucket.name.clone(), bucket.id.clone());
     let request = driver::Bucket { name, mark, title: Title::Marked, id, state: [].into(), parameters: [].into() };
-    let state = match sweep.store.get_bucket(&sweep.requester(), &request).await? {
+    let presence = match sweep.store.get_bucket(&sweep.requester(), &request).await {
+        Err(error) if error.kind == ErrorKind::NeedsChange => return Ok(Some((State::Unknown, String::new()))),
+        answer => answer?,
+    };
+    let state = match presence {
         Presence::Absent => return Ok(None),
         Presence::Ours(_) if let Some(recorded) = namesake.filter(|it| it.mark == request.mark) => {
             return Ok(Some(recorded.whose.clone()));

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use crate::{cache::Cache, item::Item, store::calls::Store};
 
 const MOST_ENTRIES: usize = 500_000;
+const MOST_FAILURES: usize = 20;
 const MOST_PAGES: usize = 10_000;
 /// How many questions by name are under way at once. Claims keep the rest of the driver's calls.
 pub(super) const AT_A_TIME: usize = 2;
@@ -61,6 +62,23 @@ impl Sweep<'_> {
             }
             visit(item);
         }
+    }
+}
+
+/// The failures of questions by name. One of them hides no other answer, and many end the sweep.
+#[derive(Default)]
+pub(super) struct Failures(Vec<Error>);
+
+impl Failures {
+    pub fn tolerate<T>(&mut self, answer: Result<T, Error>) -> Result<Option<T>, Error> {
+        match answer {
+            Err(error) if self.0.len() >= MOST_FAILURES => Err(error),
+            answer => Ok(answer.map_err(|error| self.0.push(error)).ok()),
+        }
+    }
+
+    pub fn report(self) -> Result<(), Error> {
+        self.0.into_iter().next().map_or(Ok(()), Err)
     }
 }
 

@@ -80,7 +80,7 @@ pub fn takes_templates(kind: Kind) -> bool {
 /// Every other key of ours that means something on `kind`, those that the controller writes included.
 pub fn known_keys(kind: Kind) -> BTreeSet<String> {
     if kind == Kind::BucketDriver {
-        return [admin::TAKE_OVER, admin::SAME_STORE, admin::RECOVER].map(str::to_owned).into();
+        return [admin::TAKE_OVER, admin::SAME_STORE, admin::RECOVER, admin::INVENTORY].map(str::to_owned).into();
     }
     let fixed = kind.api().into_iter().flat_map(|api| options_of(kind, api)).chain([STORED, STORED_ON_BUCKET].concat());
     let ceilings = SETTINGS.iter().map(Setting::ceiling);

@@ -117,7 +117,7 @@ fn a_policy_goes_when_it_is_no_longer_allowed_whatever_the_claim_says() {
     ] {
         let record =
             json!({"settings": {"bucket-policy": written}, "options": {"bucketwright.io/allow-config": allowed}});
-        let withdrawn = withdrawn_settings(&bucket(Api::Obc, "Delete", &record, &json!({})), || limit);
+        let withdrawn = withdrawn_settings(&bucket(Api::Obc, "Delete", &record, &json!({})), || limit.clone());
         assert_eq!(withdrawn.contains_key("bucket-policy"), goes, "{record}");
     }
 }
@@ -173,4 +173,37 @@ fn the_class_gets_its_way_whatever_the_claim_says() {
     let bucket = bucket(Api::Obc, "Delete", &record, &json!({}));
     assert_eq!(json!(withdrawn_settings(&bucket, || Limit::Unlimited)), json!({"public-read": ""}));
     assert_eq!(json!(imposed_settings(&bucket)), json!({"encryption": "store", "object-lock": "governance:9"}));
+}
+
+#[test]
+fn a_refused_claim_keeps_no_rule_that_undercuts_its_class() {
+    let class = json!({LIFECYCLE: "old-versions=45d", TAGS: "team=a"});
+    let (own, with_class) = (r#"{"expireDays":2,"prefix":"tmp/"}"#, r#"{"oldVersionsDays":45}"#);
+    for (written, expected) in [
+        (json!({}), json!({"lifecycle": format!("[{with_class}]"), "tag:team": "a"})),
+        (json!({"lifecycle": format!("[{with_class},{own}]"), "tag:team": "a", "expire-days": "45"}), json!({})),
+        (
+            json!({"lifecycle": format!(r#"[{{"oldVersionsDays":1}},{own}]"#), "tag:team": "b", "expire-days": "1"}),
+            json!({"lifecycle": format!("[{with_class},{own}]"), "tag:team": "a", "expire-days": ""}),
+        ),
+    ] {
+        let bucket = bucket(Api::Obc, "Delete", &json!({"options": class, "settings": written}), &json!({}));
+        assert_eq!(json!(imposed_settings(&bucket)), expected, "{written}");
+    }
+}
+
+#[test]
+fn a_claims_public_reads_end_with_its_right_to_read() {
+    for (option, mode, stays) in [
+        ("public-read-ceiling", Mode::ReadOnly, true),
+        ("public-read-ceiling", Mode::WriteOnly, false),
+        ("public-read", Mode::WriteOnly, true),
+        ("versioning", Mode::ReadWrite, false),
+    ] {
+        let record =
+            json!({"options": {format!("bucketwright.io/{option}"): "true"}, "settings": {"public-read": "true"}});
+        let withdrawn =
+            withdrawn_settings(&bucket(Api::Obc, "Delete", &record, &json!({})), || Limit::AtMost(mode, "it"));
+        assert_eq!(withdrawn.is_empty(), stays, "{option} {mode:?}");
+    }
 }

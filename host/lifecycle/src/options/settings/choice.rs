@@ -162,7 +162,11 @@ pub(crate) fn chosen<'a>(
             PUBLIC_READ => value.is_empty() && defaults.contains_key(setting.feature),
             _ => setting.is_for_claims(),
         };
-        let text = if setting.option == MAX_SIZE { value } else { (setting.write)(&value) };
+        let text = match (setting.option, defaults.get(setting.feature)) {
+            (MAX_SIZE, _) => value,
+            (LIFECYCLE, Some(of_class)) => (setting.write)(&Rules::of(&value).without(&Rules::of(of_class))),
+            _ => (setting.write)(&value),
+        };
         (is_carried && !text.is_empty()).then(|| (setting.option.to_owned(), text))
     };
     SETTINGS.iter().filter_map(choice).collect()

@@ -65,6 +65,19 @@ impl Rules {
         )))
     }
 
+    /// The class's rules, and those of these that leave them whole.
+    pub fn under(mut self, of_class: &Self) -> String {
+        self.0.retain(|what, days| Self([(what.clone(), *days)].into()).undercuts(of_class).is_none());
+        self.0.extend(of_class.0.clone());
+        self.value()
+    }
+
+    /// Those that are not the class's.
+    pub fn without(mut self, of_class: &Self) -> String {
+        self.0.retain(|what, days| of_class.0.get(what) != Some(days));
+        self.value()
+    }
+
     /// Whether these remove any object or version sooner than `earlier` do.
     pub fn destroy_more_than(&self, earlier: &Self) -> bool {
         self.0.iter().filter(|((_, kind), _)| *kind != UPLOADS).any(|((prefix, kind), days)| {
@@ -136,12 +149,11 @@ pub(super) fn write(value: &str) -> String {
 }
 
 pub(super) fn merge(of_class: &str, field: &str, of_claim: &str) -> Result<String, Problem> {
-    let (of_class, mut rules) = (Rules::of(of_class), Rules::of(of_claim));
+    let of_class = Rules::of(of_class);
     // A copy of one of the class's own rules changes nothing.
-    rules.0.retain(|what, days| of_class.0.get(what) != Some(days));
+    let rules = Rules::of(&Rules::of(of_claim).without(&of_class));
     rules.require_within(&of_class, field)?;
-    rules.0.extend(of_class.0);
-    Ok(rules.value())
+    Ok(rules.under(&of_class))
 }
 
 pub(super) fn features(value: &str) -> Vec<&'static str> {

@@ -81,11 +81,11 @@ pub(crate) async fn enforce(cx: &Context<'_>, access: &Item, record: &mut Record
     let store = cx.store_at(&record.spec.home);
     follow_buckets(cx, record)?;
     follow_class(cx, access, record, store.as_ref().ok());
-    note_if_overdue(cx, access, record);
     let facts = |access: &Item, record: &Record| gather(cx, access, &record.spec, store.as_ref().ok(), true);
     let (evidence, request) = facts(access, record);
     let must_end = keys_exceed(&evidence, &request) && has_key_to_end(&record.spec.accounts, cx.now());
     let mut authorized = authorize(&evidence, &request);
+    note_if_overdue(cx, access, record, authorized.as_ref().is_ok_and(Authorization::is_narrowing));
 
     let Ok(serving) = &store else {
         cx.remember(access, |memory| memory.overdue_since = None);
@@ -208,28 +208,31 @@ fn follow_class(cx: &Context<'_>, access: &Item, record: &mut Record, store: Opt
     record.spec.options = class.options;
 }
 
-fn overdue_grace(cx: &Context<'_>, record: &Record) -> Option<Duration> {
+/// `Some` if an admin wants the key replaced by now: on schedule, or by a narrower one.
+fn overdue_grace(cx: &Context<'_>, record: &Record, is_narrowing: bool) -> Option<Duration> {
     let schedule = schedule_of(record).ok()?;
-    let is_overdue = cx.is_due(scheduled_time(&record.spec.accounts, schedule.every?)?);
+    let has_begun = record.pending().is_some_and(|it| it.issued_for.as_deref() == Some(cause::NARROWED));
+    let scheduled = schedule.every.and_then(|every| scheduled_time(&record.spec.accounts, every));
+    let is_overdue =
+        ((is_narrowing || has_begun) && record.current().is_some()) || scheduled.is_some_and(|time| cx.is_due(time));
     is_overdue.then_some(schedule.overlap.max(LEAST_GRACE))
 }
 
 /// The tenant is taken to be at fault unless the reconcile goes on to find another cause.
-fn note_if_overdue(cx: &Context<'_>, access: &Item, record: &Record) {
-    let (is_overdue, now) = (overdue_grace(cx, record).is_some(), cx.now());
+fn note_if_overdue(cx: &Context<'_>, access: &Item, record: &Record, is_narrowing: bool) {
+    let (is_overdue, now) = (overdue_grace(cx, record, is_narrowing).is_some(), cx.now());
     cx.remember(access, |memory| memory.overdue_since = memory.overdue_since.or(Some(now)).filter(|_| is_overdue));
 }
 
 /// Whether its tenant has blocked the scheduled rotation for as long as the old key would have lived.
 pub(crate) fn has_outlived_schedule(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
     let Some(since) = cx.remember(access, |memory| memory.overdue_since) else { return false };
+    let (evidence, request) = gather(cx, access, &record.spec, cx.store_at(&record.spec.home).ok().as_ref(), true);
+    let is_narrowing = authorize(&evidence, &request).is_ok_and(|it| it.is_narrowing());
     // A key that admins don't let us replace is kept.
-    let is_replaceable = || {
-        let (evidence, _) = gather(cx, access, &record.spec, cx.store_at(&record.spec.home).ok().as_ref(), true);
-        evidence.buckets.iter().all(|bucket| bucket.require_known_limits().is_ok())
-    };
+    let is_replaceable = || evidence.buckets.iter().all(|bucket| bucket.require_known_limits().is_ok());
     !record.item.is_deleting()
-        && overdue_grace(cx, record).is_some_and(|grace| cx.is_due(later(since, grace)))
+        && overdue_grace(cx, record, is_narrowing).is_some_and(|grace| cx.is_due(later(since, grace)))
         && is_replaceable()
 }
 

@@ -12,8 +12,8 @@ use crate::{
     decide::{
         authorize::{Authorization, authorize},
         rotation::{
-            Cause, GrantState, Keys, Next, has_key_to_end, has_stray_account, keep_to_schedule, make_way, next_step,
-            promote, renewal_time,
+            Cause, GrantState, Keys, Next, end_held, has_key_to_end, has_stray_account, keep_to_schedule, make_way,
+            next_step, promote, renewal_time,
         },
         scope::exceeds,
     },
@@ -61,9 +61,18 @@ pub(crate) async fn sync_keys(
         Err(Stop::Problem(_)) if revoked.is_ok() && is_at_rest(cx, access, record) => return Ok(()),
         other => other?,
     };
+    if is_key_lost(cx, access, record) && record.pending().is_none() && has_key_again(cx, &store, record).await {
+        cx.remember(access, |memory| memory.lost_account = None);
+    }
     let mut rotator = Rotator { cx, store: &store, access, record, dependants, revoked };
     let result = rotator.run(is_wider).await;
-    if result.as_ref().is_err_and(is_beyond_the_tenant) {
+    // A tenant can list more claims than one of the store's policies holds.
+    let is_for_claims =
+        rotator.record.pending().is_some_and(|it| it.issued_for.as_deref() == Some(cause::FURTHER_CLAIMS));
+    if result
+        .as_ref()
+        .is_err_and(|stop| is_beyond_the_tenant(stop) && !(is_for_claims && stop.is(Reason::StoreRefused)))
+    {
         cx.remember(access, |memory| memory.overdue_since = None);
     }
     let result = result.and(rotator.revoked);
@@ -87,10 +96,16 @@ pub(crate) async fn sync_keys(
 
 /// Whether a sweep has found the current key gone from the store.
 ///
-/// It is replaced by a rotation and not ended at once, so a driver that is mistaken cuts nobody off.
+/// It is replaced by a rotation and not ended at once, so that a driver's mistake still leaves the overlap.
 pub(crate) fn is_key_lost(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
     let current = record.current().map(|account| account.name.as_str());
     current.is_some() && cx.remember(access, |memory| memory.lost_account.as_deref() == current)
+}
+
+/// The store may have been restored since the sweep, or may have lagged.
+async fn has_key_again(cx: &Context<'_>, store: &Store, record: &Record) -> bool {
+    let (spec, Some(current)) = (&record.spec, record.current()) else { return false };
+    matches!(store.has_lost(&cx.requester(spec.api.access(), &spec.access), spec, current).await, Ok(false))
 }
 
 fn is_at_rest(cx: &Context<'_>, access: &Item, record: &Record) -> bool {
@@ -182,6 +197,7 @@ impl Rotator<'_, '_> {
     async fn begin(&mut self, cause: Cause) -> Step<()> {
         let (authorization, now) = (self.authorize()?, self.cx.now());
         let issued_for = self.asked_by(cause, &authorization);
+        let overlap = schedule_of(self.record).map_or(Schedule::CAUTIOUS_OVERLAP, |it| it.overlap);
         let spec = &mut self.record.spec;
         // The record's modes are the most that any of its keys can do, so they narrow only once those have ended.
         let is_narrower = spec.grants.iter().zip(authorization.modes()).any(|(grant, mode)| !mode.includes(grant.mode));
@@ -192,6 +208,9 @@ impl Rotator<'_, '_> {
             return Err(Stop::Again);
         }
         make_way(&mut spec.accounts, cause, now, self.store.outcome_unknown_until(now));
+        if authorization.is_narrowing() {
+            end_held(&mut spec.accounts, later(now, overlap));
+        }
         if let Some(request) = rotation_request(self.access).filter(|_| cause == Cause::Rotation) {
             spec.rotation_request = request;
         }
@@ -212,6 +231,7 @@ impl Rotator<'_, '_> {
             Cause::OutcomeUnknown | Cause::Expired => return record.pending()?.issued_for.clone(),
             Cause::NoKey => cx.remember(self.access, |memory| memory.keys_ended_for).unwrap_or(cause::NO_KEY),
             Cause::SecretLost => cause::SECRET_LOST,
+            Cause::Rotation if authorization.is_narrowing() => cause::NARROWED,
             Cause::Rotation if is_key_lost(cx, self.access, record) => cause::KEY_LOST,
             Cause::Rotation if is_rotation_asked(self.access, record) => cause::ROTATE,
             Cause::Rotation if authorization.is_change() => cause::MODE_CHANGED,

@@ -1,6 +1,6 @@
 //! Accounts from before a restore, in this cluster or from another.
 
-use std::{mem, slice, time::Duration};
+use std::{collections::BTreeSet, mem, slice, time::Duration};
 
 use bucketwright_api::{
     Key, Kind,
@@ -39,11 +39,16 @@ pub(crate) fn follow_store(cx: &Context<'_>, store: &Store, record: &mut Record)
 /// A restored access has a new UID, and so a new record and a new key: the old one may have been revoked since the
 /// backup. Pods may hold it all the same, so the accounts of its restored record are moved here and kept alive.
 pub(crate) async fn absorb_restored(cx: &Context<'_>, store: &Store, record: &mut Record) -> Step<()> {
-    let rights = |spec: &AccessRecordSpec| -> Vec<_> {
+    let rights = |spec: &AccessRecordSpec| -> BTreeSet<_> {
         spec.grants
             .iter()
             .map(|grant| {
-                (grant.backend.name.clone(), grant.mode, grant.scope.prefix.clone(), grant.scope.keeps_versions)
+                (
+                    grant.backend.name.clone(),
+                    format!("{:?}", grant.mode),
+                    grant.scope.prefix.clone(),
+                    grant.scope.keeps_versions,
+                )
             })
             .collect()
     };

@@ -27,6 +27,7 @@ use crate::{
             ownership::follow_driver,
             purge_facts::{Live, ask_for_names, purge_facts},
             record::{follow_class, request_for, requester_for, update_record},
+            settings::end_public_reads,
             unknown_outcome::{note_unknown_outcome, outcome_unknown_until},
             upstream_account::revoke_upstream_account,
         },
@@ -84,7 +85,13 @@ pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
         decision = authorize_purge(&purge_facts(cx, bucket, &live));
     }
     match decision {
-        Ok(purge) => delete_from_store(cx, bucket, &purge, live.has_claim()).await?,
+        Ok(purge) => {
+            let deleted = delete_from_store(cx, bucket, &purge, live.has_claim()).await;
+            if deleted.as_ref().is_err_and(|stop| stop.is(Reason::BucketNotEmpty) || stop.is(Reason::BucketLocked)) {
+                end_public_reads(cx, bucket).await.or_else(|_| deleted.clone())?;
+            }
+            deleted?;
+        }
         Err(Refusal::Leave(why)) => {
             tracing::warn!(bucket = bucket.record.backend.name, "left the bucket on its store: {why}")
         }
@@ -95,6 +102,9 @@ pub(crate) async fn dispose(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
             if stop.is(Reason::WaitingForStore) && has_warning(cx, &bucket.item, FAILED_DELETE) =>
         {
             return Err(Stop::Wait);
+        }
+        Err(Refusal::Hold(stop)) if stop.is(Reason::BucketInUse) => {
+            return Err::<(), _>(stop).and(end_public_reads(cx, bucket).await);
         }
         Err(Refusal::Hold(stop)) => return Err(stop),
     }

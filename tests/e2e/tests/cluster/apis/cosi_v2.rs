@@ -30,7 +30,7 @@ async fn wait_error(world: &World, kind: &str, name: &str, words: &str) -> Resul
 /// A status without the conditions that only our CRDs keep.
 fn upstream_status(object: &Value) -> Value {
     let mut status = object["status"].clone();
-    for ours in ["conditions", "observedGeneration"] {
+    for ours in ["conditions", "observedGeneration", "summary"] {
         status.as_object_mut().map(|fields| fields.remove(ours));
     }
     status

@@ -98,6 +98,27 @@ async fn a_key_cannot_undo_its_classs_rules(world: WorldBuilder) -> Result<()> {
     Ok(())
 }
 
+on_stores!(a_pause_does_not_keep_the_right_to_set_rules: ceph_rgw[rook_obc]);
+async fn a_pause_does_not_keep_the_right_to_set_rules(world: WorldBuilder) -> Result<()> {
+    let world = world.start().await?;
+    let class = world.classes_with("Delete", &[("rotation-overlap", "1s")]).await?;
+    world.order("app", &class, &[]).await?;
+    let keys = world.wait_keys("app").await?;
+    world.set("app", "paused", "true").await?;
+    world.annotate(world.flavour.class_kind(), &class, &ours("cors"), "https://shop.example.com").await?;
+    keys.wait_revoked().await
+}
+
+on_stores!(data_that_may_not_be_purged_is_no_longer_public: minio[cosi_v1]);
+async fn data_that_may_not_be_purged_is_no_longer_public(world: WorldBuilder) -> Result<()> {
+    let world = world.start().await?;
+    let keys = world.obtain("site", &[("public-read", "true"), ("purge", "false")], &[]).await?;
+    keys.put("page", "hello").await?;
+    keys.wait_public(200).await?;
+    world.delete("site").await?;
+    keys.wait_public(403).await
+}
+
 on_stores!(a_claim_adds_rules_and_cannot_undercut_its_class: minio[cosi_v1, obc]);
 async fn a_claim_adds_rules_and_cannot_undercut_its_class(world: WorldBuilder) -> Result<()> {
     let world = world.start().await?;
@@ -109,6 +130,13 @@ async fn a_claim_adds_rules_and_cannot_undercut_its_class(world: WorldBuilder) -
     let rules = world.configuration(&keys, "lifecycle").await;
     assert_says(&rules, &["audit/", "<Days>365</Days>", "tmp/"]);
     assert!(!rules.contains("<Days>1</Days>"), "{rules}");
+
+    // A refused edit does not hold off what an admin adds.
+    let class = world.app.get(world.flavour.claim_kind(), "app").await?["spec"].take();
+    let class = class["bucketClassName"].as_str().unwrap_or(text(&class["storageClassName"]));
+    world.annotate(world.flavour.class_kind(), class, &ours("lifecycle"), "expire=400d").await?;
+    world.wait_configuration(&keys, "lifecycle", "<Days>400</Days>").await?;
+    assert!(!world.configuration(&keys, "lifecycle").await.contains("tmp/"));
     Ok(())
 }
 

@@ -102,7 +102,7 @@ async fn a_tenant_sees_what_it_may_and_learns_what_is_left_out(flavour: Flavour)
 
     let photos = world.path("photos");
     let tree = eventually("the role to count", || async { as_tenant(&["status", &photos]).await }).await?;
-    assert_says(&tree, &["photos: Ready", ": Unknown", "Secret photos\n", "You may not list", "bucketdrivers"]);
+    assert_says(&tree, &["photos: Ready", "Policy: Delete", "Secret photos\n", "You may not list", "bucketdrivers"]);
     assert_says(&as_tenant(&["status", &world.path("greedy")]).await?, &["does not declare"]);
     assert_says(&as_tenant(&["status", "-A"]).await.unwrap_err().to_string(), &["may not list claims", "--namespace"]);
     assert_says(&as_tenant(&["restore", &photos]).await.unwrap_err().to_string(), &["for an admin"]);

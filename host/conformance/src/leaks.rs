@@ -7,7 +7,8 @@
 //! - works out the key id that a half-made account would have, and asks the store whether it knows it;
 //! - compares what a revoke changed with what a clean one changes.
 //!
-//! None of that sees a thing that even a clean revoke leaves, such as an unattached policy. The inventory command does.
+//! None of that sees a thing that even a clean revoke leaves, such as an unattached policy. The inventory command does, and
+//! so does the driver's own listing for what it shows.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

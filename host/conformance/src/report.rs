@@ -96,8 +96,14 @@ impl fmt::Display for Report {
         if self.interrupted {
             write!(f, "\nInterrupted before all checks had run.")?;
         }
+        let is_leak_check = |check: &CheckResult| check.name == "inventory/leaks" && check.outcome != Outcome::Skipped;
         if !self.has_store {
             write!(f, "\nThis driver has no store. Only the form of its replies was checked.")?;
+        } else if !self.used_inventory && self.checks.iter().any(is_leak_check) {
+            write!(
+                f,
+                "\nWhat the driver does not list, such as a policy that no revoke removes, shows only with --inventory."
+            )?;
         } else if !self.used_inventory {
             write!(f, "\nA policy or keyless account that no revoke removes shows only with --inventory.")?;
         }

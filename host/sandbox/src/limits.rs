@@ -19,6 +19,8 @@ pub(crate) const MAX_TABLE_ELEMENTS: usize = 200_000;
 pub(crate) const MAX_RESOURCES: usize = 512;
 /// What one return value, or the arguments of one host function, may copy out of the guest.
 pub(crate) const MAX_TRANSFER: usize = 2 * MIB;
+/// The same for a listing, which has to be one page where the store does not page. It fits 100,000 buckets.
+pub(crate) const MAX_LISTING_TRANSFER: usize = 24 * MIB;
 /// Log output past this ends the call. Far less than this reaches the host's log.
 pub(crate) const MAX_LOG_VOLUME: usize = 4 * MIB;
 
@@ -74,7 +76,11 @@ pub(crate) enum Violation {
     Resources,
     #[error("the driver overflowed its stack, whose limit is fixed; {REPORT}")]
     Stack,
-    #[error("the driver handed the host a value over the fixed limit of {}; {REPORT}", Size(MAX_TRANSFER))]
+    #[error(
+        "the driver handed the host a value over the fixed limit of {}, or {} for a listing; {REPORT}",
+        Size(MAX_TRANSFER),
+        Size(MAX_LISTING_TRANSFER)
+    )]
     Transfer,
     #[error("the driver logged more than the fixed limit of {} in one call; {REPORT}", Size(MAX_LOG_VOLUME))]
     LogVolume,

@@ -140,6 +140,10 @@ impl Operation {
     pub const LIST_ACCOUNTS: Self = Self::new(INVENTORY, "list-accounts", Effect::Reads);
     pub const HAS_ACCOUNT: Self = Self::new(INVENTORY, "has-account", Effect::Reads);
 
+    pub fn is_listing(self) -> bool {
+        [Self::LIST_BUCKETS.function, Self::LIST_ACCOUNTS.function].contains(&self.function)
+    }
+
     const fn new(interface: &'static str, function: &'static str, effect: Effect) -> Self {
         Self { interface, function, effect }
     }

@@ -14,7 +14,7 @@ use crate::{
     bindings::{inventory, provisioner, settings, store, types as wit, usage},
     call::{Call, Environment, Record},
     guest::{Guest, limit_behind},
-    limits::{Budget, Violation},
+    limits::{Budget, MAX_LISTING_TRANSFER, Violation},
     module::{Compiled, Effect, INVENTORY, Operation, SETTINGS, STORE, USAGE},
     redact::{Redactor, printable},
     reply::{self, MAX_MESSAGE, Reply},
@@ -100,6 +100,9 @@ impl Runner {
         let _slot = self.slots.take(&who.namespace, Rank::of(operation.function)).instrument(span.clone()).await;
         let call = self.begin(span, who, (operation.effect == Effect::ChangesKeys).then_some(public_names));
         let outcome = self.instantiate(&call, move |mut store, instance| async move {
+            if operation.is_listing() {
+                store.set_hostcall_fuel(MAX_LISTING_TRANSFER);
+            }
             let function = instance.get_typed_func::<Arguments, (Result<Value, wit::Error>,)>(&mut store, export)?;
             Ok(function.call_async(&mut store, arguments).await?.0)
         });

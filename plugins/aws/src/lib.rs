@@ -1,5 +1,6 @@
 //! Amazon S3: an IAM user with a key for each account, or a role for a ServiceAccount.
 
+mod inventory;
 mod partition;
 mod principal;
 
@@ -38,7 +39,7 @@ struct Aws {
     sts_endpoint: String,
 }
 
-bucketwright_sdk::export!(Aws: Settings);
+bucketwright_sdk::export!(Aws: Settings + Inventory);
 
 impl Aws {
     /// Names are shared by all accounts, so a refusal may mean that the bucket is another account's. Then this

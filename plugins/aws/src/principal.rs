@@ -7,7 +7,7 @@ use bucketwright_sdk::{Account, Error, Identity, Result, ServiceAccount, Tolerat
 
 /// Lets the admin's own policy reach only what the driver made. A path would not do: IAM judges a call on a missing
 /// user as if it had none.
-const NAME_PREFIX: &str = "bucketwright-";
+pub const NAME_PREFIX: &str = "bucketwright-";
 const MAX_NAME: usize = 64;
 const POLICY_NAME: &str = "bucketwright";
 
@@ -54,6 +54,15 @@ impl<'a> Principal<'a> {
             _ if name.starts_with(NAME_PREFIX) => Ok(Self { iam, kind: "Role", name }),
             // The admin's own user shows by its key, but nothing in IAM shows its role.
             _ => Err(account.protected("is a role that this driver did not make")),
+        }
+    }
+
+    /// Whether the role exists, or the user with a key. This only looks, so it may be another provisioner's.
+    pub fn is_usable(iam: &iam::Client, account: &Account) -> Result<bool> {
+        let name = name_for(account);
+        match account.identity {
+            Identity::Key => iam.has_key(&name),
+            _ => Ok(iam.call("GetRole", &[("RoleName", &name)]).tolerate(&[NO_SUCH_ENTITY])?.is_some()),
         }
     }
 

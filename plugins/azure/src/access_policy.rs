@@ -80,6 +80,11 @@ pub fn set_public(service: &Service, container: &str, is_public: bool) -> Result
     })
 }
 
+pub fn ids(service: &Service, container: &str) -> Result<Vec<String>> {
+    let reply = service.send(Method::Get, Call { container, query: &[("comp", "acl")], ..Call::default() })?;
+    policies(&reply)?.iter().map(|policy| policy.require("Id").map(str::to_owned)).collect()
+}
+
 fn policies(reply: &Response) -> Result<Vec<Element>> {
     let present = if reply.body().is_empty() { Element::default() } else { reply.xml()? };
     Ok(present.all("SignedIdentifier").into_iter().cloned().collect())

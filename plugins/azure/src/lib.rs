@@ -3,6 +3,7 @@
 //! Removing the policy is the only way to end one SAS without changing the account's key.
 
 mod access_policy;
+mod inventory;
 mod service;
 
 use std::collections::BTreeMap;
@@ -27,7 +28,7 @@ struct Azure {
     public_endpoint: Endpoint,
 }
 
-bucketwright_sdk::export!(Azure: Settings);
+bucketwright_sdk::export!(Azure: Settings + Inventory);
 
 /// Stricter than S3, so a name that the host accepts may be one that no container can have.
 fn is_container_name(name: &str) -> bool {

@@ -3,7 +3,7 @@
 use bucketwright_sdk::http::{Method, Request};
 use bucketwright_sdk::serde_json::Value;
 use bucketwright_sdk::sigv4::Key;
-use bucketwright_sdk::{Error, Result, Tolerate, json, log, s3};
+use bucketwright_sdk::{Error, Result, Tolerate, json, large_json, log, s3};
 
 const NO_SUCH_USER: &str = "NoSuchUser";
 
@@ -36,6 +36,13 @@ impl User {
         own.filter_map(|key| Some(Key::new(key["access_key"].as_str()?, key["secret_key"].as_str()?))).collect()
     }
 
+    pub fn has_key(&self) -> Result<bool> {
+        let is_shown = self.0["keys"].is_array();
+        is_shown
+            .then(|| !self.keys().is_empty())
+            .ok_or_else(|| Error::unexpected_reply("the user's keys are not shown"))
+    }
+
     pub fn is_privileged(&self) -> bool {
         // Releases differ in how they write these flags.
         let is_set = |flag: &str| self.0[flag] == true || self.0[flag] == "true";
@@ -46,6 +53,15 @@ impl User {
 pub struct Stats(Value);
 
 impl Stats {
+    /// `None` for a tenant's bucket, which the driver can't reach.
+    pub fn name(&self) -> Option<&str> {
+        self.0["bucket"].as_str().filter(|_| self.0["tenant"].as_str().is_none_or(str::is_empty))
+    }
+
+    pub fn mark(&self) -> Option<&str> {
+        self.0["tagset"][s3::MARK_TAG].as_str().filter(|mark| !mark.is_empty())
+    }
+
     pub fn owner(&self) -> &str {
         self.0["owner"].as_str().unwrap_or_default()
     }
@@ -59,6 +75,11 @@ impl Stats {
     pub fn usage(&self, field: &str) -> u64 {
         self.0["usage"]["rgw.main"][field].as_u64().unwrap_or(0)
     }
+}
+
+fn texts(list: &Value) -> Result<Vec<String>> {
+    let texts = list.as_array().and_then(|list| list.iter().map(|text| text.as_str().map(str::to_owned)).collect());
+    texts.ok_or_else(|| Error::unexpected_reply("the reply is not a list of names"))
 }
 
 impl Admin<'_> {
@@ -109,8 +130,18 @@ impl Admin<'_> {
     }
 
     pub fn buckets_of(&self, uid: &str) -> Result<Vec<String>> {
-        bucketwright_sdk::serde_json::from_value(self.get("bucket", &[("uid", uid)])?)
-            .map_err(|error| Error::unexpected_reply(format_args!("the list of buckets is unreadable ({error})")))
+        texts(&self.get("bucket", &[("uid", uid)])?)
+    }
+
+    pub fn bucket_names(&self) -> Result<Vec<String>> {
+        texts(&self.get("bucket", &[])?)
+    }
+
+    /// What `keep` makes of the figures of each bucket of the store.
+    pub fn map_all_stats<T>(&self, keep: impl Fn(&Stats) -> Option<T>) -> Result<Vec<T>> {
+        let reply = self.0.send(self.request(Method::Get, "bucket", &[("stats", "true")]))?;
+        let kept = |stats| large_json::parse(stats).map(|stats| keep(&Stats(stats))).transpose();
+        large_json::items(reply.body())?.into_iter().filter_map(kept).collect()
     }
 
     /// `None` if the bucket is absent.
@@ -125,16 +156,20 @@ impl Admin<'_> {
         self.send(Method::Put, "bucket", &[("bucket", bucket), ("uid", user.uid())])
     }
 
+    /// With the marker of the next page. The first has an empty one.
+    pub fn page_of_uids(&self, marker: &str) -> Result<(Vec<String>, Option<String>)> {
+        let page = self.get("user", &[("list", ""), ("max-entries", "1000"), ("marker", marker)])?;
+        Ok((texts(&page["keys"])?, page["marker"].as_str().filter(|_| page["truncated"] == true).map(str::to_owned)))
+    }
+
     pub fn uids(&self) -> Result<Vec<String>> {
-        let (mut uids, mut marker) = (Vec::new(), String::new());
-        loop {
-            let page = self.get("user", &[("list", ""), ("max-entries", "1000"), ("marker", &marker)])?;
-            uids.extend(page["keys"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned));
-            match page["marker"].as_str().filter(|_| page["truncated"] == true) {
-                Some(next) => marker = next.to_owned(),
-                None => return Ok(uids),
-            }
+        let (mut uids, mut next) = (Vec::new(), Some(String::new()));
+        while let Some(marker) = next {
+            let (page, after) = self.page_of_uids(&marker)?;
+            uids.extend(page);
+            next = after;
         }
+        Ok(uids)
     }
 
     pub fn set_quota(&self, bucket: &str, owner: &str, bytes: Option<u64>, objects: Option<u64>) -> Result<()> {

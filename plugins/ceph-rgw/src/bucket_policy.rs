@@ -147,7 +147,7 @@ fn texts(value: &Value) -> Vec<String> {
     match value {
         Value::Array(values) => values.iter().flat_map(texts).collect(),
         Value::Object(fields) => fields.values().flat_map(texts).collect(),
-        other => other.as_str().map(str::to_lowercase).into_iter().collect(),
+        other => other.as_str().map(str::to_ascii_lowercase).into_iter().collect(),
     }
 }
 
@@ -163,7 +163,7 @@ fn locks_out(statement: &Value, keepers: &[&str]) -> bool {
         statement.get(format!("Not{field}")).is_some() || is_named()
     };
     let keepers: Vec<_> = keepers.iter().flat_map(|uid| [principal(uid), (*uid).to_owned()]).collect();
-    let keepers: Vec<_> = keepers.iter().map(|keeper| keeper.to_lowercase()).collect();
+    let keepers: Vec<_> = keepers.iter().map(|keeper| keeper.to_ascii_lowercase()).collect();
     // A root stands for all the users of its tenant or account.
     let names_root = texts(&statement["Principal"]).iter().any(|principal| principal.ends_with(":root"));
     texts(&statement["Effect"]) == ["deny"]

@@ -5,6 +5,7 @@
 
 mod admin;
 mod bucket_policy;
+mod inventory;
 mod owner;
 
 use bucketwright_sdk::s3::NO_SUCH_BUCKET;
@@ -33,7 +34,7 @@ struct Rgw {
     s3: s3::Client,
 }
 
-bucketwright_sdk::export!(Rgw: Settings + Usage);
+bucketwright_sdk::export!(Rgw: Settings + Usage + Inventory);
 
 impl Rgw {
     fn admin(&self) -> Admin<'_> {

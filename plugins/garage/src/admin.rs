@@ -45,7 +45,7 @@ pub fn text<'a>(object: &'a Value, field: &str) -> Result<&'a str> {
 }
 
 impl Admin {
-    fn request(&self, method: Method, call: &str, query: &[(&str, &str)]) -> Request {
+    pub fn request(&self, method: Method, call: &str, query: &[(&str, &str)]) -> Request {
         let request = Request::new(method, &self.endpoint).segments(["v2", call]).queries(query);
         request.bearer(&self.token)
     }

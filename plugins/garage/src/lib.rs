@@ -3,6 +3,7 @@
 //! The driver keeps one more key for itself. It holds the marks, and does what only the S3 API can: purge and rules.
 
 mod admin;
+mod inventory;
 mod stored;
 
 use bucketwright_sdk::http::Method;
@@ -27,7 +28,7 @@ struct Garage {
     s3: s3::Client,
 }
 
-bucketwright_sdk::export!(Garage: Settings + Usage);
+bucketwright_sdk::export!(Garage: Settings + Usage + Inventory);
 
 fn own_key_ids() -> impl Iterator<Item = String> {
     (0..OWN_KEY_GENERATIONS).map(|generation| key_id(&format!("bucketwright driver {generation}")))
@@ -37,10 +38,14 @@ fn is_hex(text: &str, digits: usize) -> bool {
     text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+fn key_id_for(account_name: &str) -> String {
+    key_id(&format!("bucketwright account {account_name}"))
+}
+
 fn account_key_id(account: &Account) -> Result<String> {
     let id = match account.id_or_name() {
         id if id.starts_with("GK") => id.to_owned(),
-        name => key_id(&format!("bucketwright account {name}")),
+        name => key_id_for(name),
     };
     if own_key_ids().any(|own| own == id) {
         return Err(account.protected("is the driver's own key"));

@@ -7,7 +7,7 @@ use bucketwright_sdk::{Bucket, Result, secret};
 
 use crate::admin::{Rights, items, text};
 
-const MARK_PREFIX: &str = "bucketwright-";
+pub const MARK_PREFIX: &str = "bucketwright-";
 
 /// A mark can be longer than an alias, so the alias holds its hash.
 fn mark_stem(bucket: &Bucket) -> String {

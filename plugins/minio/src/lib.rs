@@ -2,13 +2,16 @@
 //!
 //! Service accounts would be lighter, but changing one's secret drops its policy and leaves it its parent's rights.
 
+mod inventory;
 mod sealed;
+mod unseal;
+mod usage;
 
 use bucketwright_sdk::http::{Method, Request};
 use bucketwright_sdk::serde_json::Value;
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect, Mode,
-    Pairs, Permission, Presence, Report, Result, Setting, Settings, Tolerate, Usage, feature, json, policy, s3, secret,
+    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Inspect, Mode, Pairs,
+    Permission, Presence, Report, Result, Setting, Settings, Tolerate, feature, json, policy, s3, secret,
 };
 
 const OLDEST_SAFE_RELEASE: &str = "2025-04-03";
@@ -20,10 +23,14 @@ struct Minio {
     s3: s3::Client,
 }
 
-bucketwright_sdk::export!(Minio: Settings + Usage + Inspect);
+bucketwright_sdk::export!(Minio: Settings + Usage + Inspect + Inventory);
 
 fn policy_name(user: &str) -> String {
     format!("bucketwright-{user}")
+}
+
+fn has_own_policy(user: &str, info: &Value) -> bool {
+    info["policyName"].as_str().unwrap_or_default().split(',').any(|name| name == policy_name(user))
 }
 
 /// MinIO counts a version's tags as the object's, and keeps only its attributes apart.
@@ -96,14 +103,17 @@ impl Minio {
         Err(Error::needs_change("NeedsObjectLock", message))
     }
 
+    fn user_info(&self, user: &str) -> Result<Option<Value>> {
+        let reply = self.s3.send(self.admin(Method::Get, "user-info").query("accessKey", user));
+        reply.tolerate(&[NO_SUCH_USER])?.map(|reply| reply.json()).transpose()
+    }
+
     /// Whether the user has rights that no grant of ours gave. One without any is what a cut-off grant leaves.
     fn is_someone_elses(&self, user: &str) -> Result<bool> {
-        let reply = self.s3.send(self.admin(Method::Get, "user-info").query("accessKey", user));
-        let Some(reply) = reply.tolerate(&[NO_SUCH_USER])? else { return Ok(false) };
-        let info = reply.json()?;
+        let Some(info) = self.user_info(user)? else { return Ok(false) };
         let policies = info["policyName"].as_str().unwrap_or_default();
         let has_rights = !policies.is_empty() || info["memberOf"].get(0).is_some();
-        Ok(has_rights && !policies.split(',').any(|name| name == policy_name(user)))
+        Ok(has_rights && !has_own_policy(user, &info))
     }
 }
 
@@ -130,7 +140,7 @@ impl Driver for Minio {
     }
 
     fn check(&self) -> Result<()> {
-        self.s3.check()?;
+        // No listing, since MinIO would give every bucket.
         // Any name will do. Only calls on a bucket show a wrong region, and only admin calls a lack of rights.
         self.s3.versioning("bucketwright-check").tolerate(&[s3::NO_SUCH_BUCKET, "AccessDenied"])?;
         self.is_someone_elses("bucketwright-check").map(drop)
@@ -235,18 +245,6 @@ impl Settings for Minio {
 
     fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
         self.s3.write_text_settings(bucket, changes)
-    }
-}
-
-impl Usage for Minio {
-    fn measure(&self, bucket: &Bucket) -> Result<Amounts> {
-        // The scanner's report lags both ways: it lacks new buckets and keeps deleted ones.
-        if self.get_bucket(bucket)? == Presence::Absent {
-            return Err(bucket.not_found());
-        }
-        let report = self.s3.send(self.admin(Method::Get, "datausageinfo"))?.json()?;
-        let count = |field: &str| report["bucketsUsageInfo"][bucket.id_or_name()][field].as_u64().unwrap_or(0);
-        Ok(Amounts { bytes: count("size"), objects: count("objectsCount") })
     }
 }
 

@@ -68,7 +68,7 @@ pub trait Inspect: Driver {
     fn inspect(&self) -> Result<Report>;
 }
 
-/// What is on the store, whoever made it. A page holds up to 5,000 entries, and the first has no cursor.
+/// What is on the store, whoever made it. The first page has no cursor. Where the store does not page, one page may hold all.
 pub trait Inventory: Driver {
     /// One page of the store's buckets.
     fn list_buckets(&self, cursor: Option<&str>) -> Result<BucketPage>;

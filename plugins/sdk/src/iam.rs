@@ -49,6 +49,25 @@ impl Client {
         }
     }
 
+    /// One page of the names of each `User` or each `Role`, and the marker of the next.
+    pub fn page_of_names(&self, kind: &str, marker: Option<&str>) -> Result<(Vec<String>, Option<String>)> {
+        let mut parameters = vec![("MaxItems", "1000")];
+        parameters.extend(marker.filter(|marker| !marker.is_empty()).map(|marker| ("Marker", marker)));
+        let page = self.call(&format!("List{kind}s"), &parameters)?;
+        page.require(&format!("List{kind}sResult"))?;
+        let names = page.all(&format!("{kind}Name")).into_iter().map(|name| name.text().to_owned()).collect();
+        let next = (page.find("IsTruncated") == Some("true")).then(|| page.require("Marker")).transpose()?;
+        Ok((names, next.map(str::to_owned)))
+    }
+
+    /// Whether the user exists and has an access key.
+    pub fn has_key(&self, user: &str) -> Result<bool> {
+        let reply = self.call("ListAccessKeys", &[("UserName", user)]).tolerate(&[NO_SUCH_ENTITY])?;
+        let Some(reply) = reply else { return Ok(false) };
+        reply.require("ListAccessKeysResult")?;
+        Ok(reply.find("AccessKeyId").is_some() || reply.find("IsTruncated") == Some("true"))
+    }
+
     /// The IDs of a user's access keys.
     pub fn key_ids(&self, user: &str) -> Result<Vec<String>> {
         let keys = self.list("ListAccessKeys", &[("UserName", user)])?;

@@ -19,6 +19,7 @@ mod error;
 pub mod export;
 pub mod http;
 pub mod iam;
+pub mod large_json;
 pub mod log;
 pub mod oauth;
 mod platform;

@@ -5,6 +5,7 @@ mod contents;
 mod cors;
 mod encryption;
 mod lifecycle;
+mod listing;
 mod lock;
 mod rules;
 mod settings;

@@ -2,8 +2,6 @@
 
 use std::time::SystemTime;
 
-use jiff::Timestamp;
-
 use crate::http::Request;
 use crate::secret::{hmac_sha256, sha256_hex};
 use crate::{Context, Input, Result, time};
@@ -54,8 +52,8 @@ impl Key {
     }
 
     fn sign_at(&self, mut request: Request, region: &str, service: &str, now: SystemTime) -> Request {
-        let now = Timestamp::try_from(now).unwrap_or_default();
-        let moment = format!("{now:.0}").replace(['-', ':'], "");
+        let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let moment = time::format_utc(now.as_secs()).replace(['-', ':'], "");
         let day = moment.split('T').next().unwrap_or_default();
         let given_hash = request.headers.get("x-amz-content-sha256").cloned();
         let body_hash = given_hash.unwrap_or_else(|| sha256_hex(&request.body));
@@ -90,6 +88,8 @@ impl Key {
 /// The expected signatures are the worked examples of AWS's S3 and IAM documentation. Nothing is sent.
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
     use crate::http::Method;
 

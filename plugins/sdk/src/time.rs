@@ -59,9 +59,30 @@ pub(crate) fn parse_utc(text: &str) -> Option<Duration> {
     Some(Duration::new(((days * 24 + hour) * 60 + minute) * 60 + second, nanoseconds))
 }
 
+/// Like `2027-01-02T03:04:05Z`. A general formatter would make every driver larger too.
+pub(crate) fn format_utc(seconds: u64) -> String {
+    // Counted in cycles of 400 years, which begin in March.
+    let days = seconds / 86_400 + 719_468;
+    let of_cycle = days % 146_097;
+    let year = (of_cycle - of_cycle / 1460 + of_cycle / 36_524 - of_cycle / 146_096) / 365;
+    let of_year = of_cycle - (365 * year + year / 4 - year / 100);
+    let month = (5 * of_year + 2) / 153;
+    let day = of_year - (153 * month + 2) / 5 + 1;
+    let (year, month) = (days / 146_097 * 400 + year + month / 10, (month + 2) % 12 + 1);
+    format!("{year:04}-{month:02}-{day:02}T{:02}:{:02}:{:02}Z", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn times_are_written_as_a_general_formatter_writes_them() {
+        for seconds in (0..5_000_000_000).step_by(86_399) {
+            let expected = jiff::Timestamp::from_second(seconds).unwrap().to_string();
+            assert_eq!(format_utc(seconds.unsigned_abs()), expected);
+        }
+    }
 
     #[test]
     fn times_are_read_as_a_general_parser_reads_them() {

@@ -6,8 +6,9 @@
 use bucketwright_sdk::http::Method;
 use bucketwright_sdk::iam::{ENTITY_ALREADY_EXISTS, NO_SUCH_ENTITY};
 use bucketwright_sdk::{
-    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Inspect, Mode, Pairs, Permission,
-    Presence, Report, Result, Setting, Settings, Tolerate, feature, iam, policy, s3,
+    Account, AccountPage, Bucket, BucketInfo, BucketPage, Context, Credentials, Deletion, Description, Driver, Inspect,
+    Inventory, ListedAccount, Mode, Pairs, Permission, Presence, Report, Result, Setting, Settings, Tolerate, feature,
+    iam, policy, s3,
 };
 
 const TEXT_SETTINGS: [&str; 4] = [feature::TAGS, feature::ENCRYPTION, feature::CORS, feature::PUBLIC_READ];
@@ -29,7 +30,7 @@ enum Standing {
     SomeoneElses,
 }
 
-bucketwright_sdk::export!(Seaweed: Settings + Inspect);
+bucketwright_sdk::export!(Seaweed: Settings + Inspect + Inventory);
 
 fn actions(permission: &Permission) -> Vec<&'static str> {
     let mut actions = policy::all_actions(permission);
@@ -93,8 +94,8 @@ impl Driver for Seaweed {
     }
 
     fn check(&self) -> Result<()> {
-        self.s3.check()?;
-        // Any name shows whether the IAM API answers to this key.
+        // Any name shows whether the two APIs answer to this key. A listing would give every bucket.
+        self.s3.versioning("bucketwright-check").tolerate(&[s3::NO_SUCH_BUCKET])?;
         self.standing("bucketwright-check").map(drop)
     }
 
@@ -158,6 +159,22 @@ impl Settings for Seaweed {
 
     fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
         self.s3.write_text_settings(bucket, changes)
+    }
+}
+
+impl Inventory for Seaweed {
+    fn list_buckets(&self, cursor: Option<&str>) -> Result<BucketPage> {
+        self.s3.list_buckets(cursor)
+    }
+
+    /// The list does not tell who made a user. The id of one of ours is its name.
+    fn list_accounts(&self, cursor: Option<&str>) -> Result<AccountPage> {
+        let (users, next) = self.iam.page_of_names("User", cursor)?;
+        Ok(AccountPage { accounts: users.into_iter().map(|id| ListedAccount { id, name: None }).collect(), next })
+    }
+
+    fn has_account(&self, account: &Account) -> Result<bool> {
+        self.iam.has_key(account.id_or_name())
     }
 }
 

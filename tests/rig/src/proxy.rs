@@ -155,6 +155,12 @@ impl Proxy {
         Self::listen(0, upstream)
     }
 
+    /// A server that has only its [script](Self::script). What that passes on gets no answer.
+    pub fn mock() -> Result<Self> {
+        // No request can be made of this address.
+        Self::listen(0, "")
+    }
+
     /// [`Self::start`], on a given port.
     pub fn start_on(port: &Port, upstream: &str) -> Result<Self> {
         Self::listen(port.number(), upstream)

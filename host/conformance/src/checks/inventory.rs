@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bucketwright_driver::{Marking, Page};
+use bucketwright_driver::{ListedAccount, ListedBucket, Marking, Page};
 
 use crate::lab::Lab;
 use crate::verdict::{Called, Checked, require, skip};
@@ -19,8 +19,16 @@ async fn all<T>(list: impl AsyncFn(Option<&str>) -> Called<Option<Page<T>>>) -> 
     }
 }
 
+async fn all_buckets(lab: &Lab<'_>) -> Checked<Vec<ListedBucket>> {
+    all(async |cursor| lab.list_buckets(cursor).await).await
+}
+
+async fn all_accounts(lab: &Lab<'_>) -> Checked<Vec<ListedAccount>> {
+    all(async |cursor| lab.list_accounts(cursor).await).await
+}
+
 pub(super) async fn buckets(lab: &Lab<'_>) -> Checked {
-    let list = async || all(async |cursor| lab.list_buckets(cursor).await).await;
+    let list = async || all_buckets(lab).await;
     list().await?;
     let (bucket, info) = lab.new_bucket().await?;
     let find = async || -> Checked<_> { Ok(list().await?.into_iter().find(|listed| listed.name == bucket.name)) };
@@ -45,7 +53,7 @@ pub(super) async fn buckets(lab: &Lab<'_>) -> Checked {
 }
 
 pub(super) async fn accounts(lab: &Lab<'_>) -> Checked {
-    let list = async || all(async |cursor| lab.list_accounts(cursor).await).await;
+    let list = async || all_accounts(lab).await;
     list().await?;
     let account = lab.bucket_in_use().await?.account;
     let agrees = async |exists: bool| {
@@ -59,4 +67,15 @@ pub(super) async fn accounts(lab: &Lab<'_>) -> Checked {
     lab.eventually(async || agrees(true).await).await.map_err(|stop| stop.during("after grant"))?;
     lab.revoke(&account).await?;
     lab.eventually(async || agrees(false).await).await.map_err(|stop| stop.during("after revoke"))
+}
+
+pub(super) async fn leaks(lab: &Lab<'_>) -> Checked {
+    let is_clean = async || {
+        let buckets = all_buckets(lab).await?.into_iter().map(|bucket| bucket.name);
+        let accounts = all_accounts(lab).await?.into_iter().map(|account| account.name.unwrap_or(account.id));
+        let left: Vec<_> = buckets.chain(accounts).filter(|name| name.contains(lab.run_prefix())).collect();
+        require!(left.is_empty(), "after everything was revoked and deleted, the store still has {}", left.join(", "));
+        Ok(())
+    };
+    lab.eventually(is_clean).await
 }

@@ -119,4 +119,7 @@ pub const CHECKS: &[Check] = checks! {
     STORE "faults/settings" sweep::settings, "a failed read or write of settings is finished by a retry";
     STORE "faults/usage" sweep::usage, "a failed request is not reported as usage";
     STORE "faults/stale-read" stale::reads, "a read that lags behind a write never makes a false success";
+    STORE "faults/inventory" sweep::inventory, "a failed request never makes an account look lost, or a listing short";
+
+    STORE "inventory/leaks" inventory::leaks, "the listings hold nothing that an earlier check made";
 };

@@ -11,7 +11,7 @@ use crate::key::{Action, Key};
 use crate::lab::{Lab, Seen, account_by_name, by_name};
 use crate::leaks::{KeyFinder, changes};
 use crate::tap::{Fault, Injected};
-use crate::verdict::{Called, Checked, fail, require};
+use crate::verdict::{Called, Checked, fail, require, skip};
 
 /// What the host does after the failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -256,6 +256,38 @@ pub(super) async fn usage(lab: &Lab<'_>) -> Checked {
         let injected = case.spoil(lab, lab.measure(&bucket)).await?;
         let gave_up_there = injected.exchanges.len() == case.position + 1;
         require!(!gave_up_there || !matches!(injected.result, Some(Ok(_))), "measure answered without its figures");
+        Ok(())
+    };
+    sweep(lab, &clean, false, trial).await
+}
+
+pub(super) async fn inventory(lab: &Lab<'_>) -> Checked {
+    if lab.list_buckets(None).await?.is_none() {
+        skip!("the driver does not export `inventory`");
+    }
+    let account = lab.bucket_in_use().await?.account;
+    let (result, clean) = lab.tap.watch(lab.has_account(&account)).await;
+    result?;
+    let trial = async |case: Case| {
+        let answer = case.spoil(lab, lab.has_account(&account)).await?.result;
+        require!(!matches!(answer, Some(Ok(Some(false)))), "has-account called a live account lost");
+        Ok(())
+    };
+    sweep(lab, &clean, false, trial).await?;
+    listing(lab, async || lab.list_buckets(None).await.map(drop)).await?;
+    listing(lab, async || lab.list_accounts(None).await.map(drop)).await
+}
+
+/// Others may change the store meanwhile, so entries are not compared. Only the first requests are failed, since a
+/// listing may make one for each bucket.
+async fn listing(lab: &Lab<'_>, list: impl AsyncFn() -> Called<()>) -> Checked {
+    let (result, mut clean) = lab.tap.watch(list()).await;
+    result?;
+    clean.truncate(2);
+    let trial = async |case: Case| {
+        let injected = case.spoil(lab, list()).await?;
+        let gave_up_there = injected.exchanges.len() == case.position + 1;
+        require!(!gave_up_there || !matches!(injected.result, Some(Ok(()))), "a listing succeeded without its reply");
         Ok(())
     };
     sweep(lab, &clean, false, trial).await

@@ -145,6 +145,11 @@ impl<'a> Lab<'a> {
         driver.map(Some).map_err(|error| Stop::Failed(error.to_string()))
     }
 
+    /// Starts every name of every check.
+    pub fn run_prefix(&self) -> &str {
+        &self.kit.prefix
+    }
+
     pub fn has_used_names(&self) -> bool {
         self.names_used.get() > 0
     }

@@ -3,8 +3,6 @@
 use std::num::NonZeroU32;
 use std::time::{Duration, UNIX_EPOCH};
 
-use jiff::Timestamp;
-
 use super::texts::{if_allowed, invalid};
 use super::{Client, contents::Entry};
 use crate::http::Method;
@@ -26,10 +24,10 @@ fn locked(bucket: &str, until: impl std::fmt::Display) -> Error {
 }
 
 /// To the next second, and only if it is still to come.
-fn if_ahead(since_1970: Duration) -> Option<Timestamp> {
+fn if_ahead(since_1970: Duration) -> Option<String> {
     let is_ahead = time::now().duration_since(UNIX_EPOCH).is_ok_and(|now| since_1970 > now);
     let seconds = since_1970.as_secs() + u64::from(since_1970.subsec_nanos() > 0);
-    Timestamp::from_second(seconds.try_into().ok()?).ok().filter(|_| is_ahead)
+    is_ahead.then(|| time::format_utc(seconds))
 }
 
 impl Client {
@@ -45,7 +43,7 @@ impl Client {
     }
 
     pub(super) fn default_retention(&self, bucket: &str) -> Result<String> {
-        let retention = |lock: Element| Some(format!("{}:{}", lock.find("Mode")?.to_lowercase(), days(&lock)?));
+        let retention = |lock: Element| Some(format!("{}:{}", lock.find("Mode")?.to_ascii_lowercase(), days(&lock)?));
         Ok(self.lock(bucket)?.and_then(retention).unwrap_or_default())
     }
 
@@ -57,7 +55,7 @@ impl Client {
         let Some((mode, Ok(days))) = parts.map(|(mode, days)| (mode, days.parse::<NonZeroU32>())) else {
             return Err(invalid(feature::OBJECT_LOCK, "governance:DAYS or compliance:DAYS, and is never turned off"));
         };
-        let terms = [Element::leaf("Mode", mode.to_uppercase()), Element::leaf("Days", days)];
+        let terms = [Element::leaf("Mode", mode.to_ascii_uppercase()), Element::leaf("Days", days)];
         let rule = Element::new("Rule", [Element::new("DefaultRetention", terms)]);
         let lock = Element::new("ObjectLockConfiguration", [Element::leaf("ObjectLockEnabled", "Enabled"), rule]);
         self.set_document(bucket, "object-lock", Some(lock))
@@ -78,7 +76,7 @@ impl Client {
             Some(Some(lock)) => !self.refuse_protected(bucket, &lock, version)?,
             Some(None) => false,
             // Without the right to ask, only the store's words tell.
-            None => ["object lock", "worm protected"].iter().any(|words| cause.to_lowercase().contains(words)),
+            None => ["object lock", "worm protected"].iter().any(|words| cause.to_ascii_lowercase().contains(words)),
         };
         if is_locked { Err(locked(bucket, "its retention ends, or someone lifts its legal hold")) } else { Ok(()) }
     }

@@ -34,6 +34,9 @@ impl Inventory for Faulty {
 
     fn has_account(&self, account: &Account) -> Result<bool> {
         let user = self.s3.send(self.admin(Method::Get, "user-info").query("accessKey", account.id_or_name()));
+        if user.is_err() && self.has("error-is-lost") {
+            return Ok(false);
+        }
         Ok(user.tolerate(&["XMinioAdminNoSuchUser"])?.is_some() || self.has("has-every-account"))
     }
 }

@@ -1,6 +1,7 @@
 //! Kubernetes resource types that Bucketwright reads and writes: its own, COSI's and ObjectBucketClaim's.
 
 pub mod access_modes;
+mod body;
 pub mod bucket_driver;
 pub mod cosi_v1alpha1;
 pub mod cosi_v1alpha2;

@@ -1,8 +1,8 @@
-//! Any Kubernetes object, kept small: the metadata that we read, and the rest as JSON text.
+//! Any Kubernetes object, kept small: the metadata that we read, and the rest as compressed JSON.
 //!
 //! Leaving the rest unparsed means that one malformed object fails alone, when it is used, and never stops a watch.
 
-use std::{collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 use serde::{
@@ -11,13 +11,29 @@ use serde::{
 };
 use serde_json::{Value, json, value::RawValue};
 
-use crate::names::{self, label, stored};
+use crate::{
+    body::Body,
+    names::{self, label, stored},
+};
 
 /// No field of a claim's or access's spec is kept past this size. A tenant could otherwise fill our memory.
 pub const MAX_FIELD_BYTES: usize = 64 * 1024;
 /// The only key of a map that stands in for a field that was too large.
 pub const TOO_LARGE: &str = "bucketwright.io/too-large";
 const MAX_FOREIGN_VALUE: usize = 64;
+/// Annotations that thousands of objects have, and need no copy of.
+const COMMON_KEYS: [&str; 10] = [
+    stored::DRIVER,
+    stored::BUCKET,
+    stored::CLAIM_UID,
+    stored::RECORD,
+    stored::USAGE,
+    stored::ACCESS,
+    stored::ACCOUNT,
+    stored::CONTENT,
+    stored::KEYS,
+    stored::SUMMARY,
+];
 /// Starts a label by which an ObjectBucketClaim asks Rook for a notification.
 const ROOK_NOTIFICATION_LABEL: &str = "bucket-notification-";
 
@@ -25,7 +41,7 @@ const ROOK_NOTIFICATION_LABEL: &str = "bucket-notification-";
 pub struct Object {
     pub meta: Meta,
     /// A JSON object with every top-level field but `apiVersion`, `kind` and `metadata`.
-    body: Box<str>,
+    body: Body,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -43,7 +59,13 @@ pub struct Meta {
     /// Whether it has the label [`label::MANAGED`].
     pub managed: bool,
     /// Only ours and COSI's. Others can be large, and merge patches leave them alone.
-    annotations: Box<[(Box<str>, Box<str>)]>,
+    annotations: Box<[(Cow<'static, str>, Box<str>)]>,
+    rare: Option<Box<Rare>>,
+}
+
+/// What few objects have.
+#[derive(Clone, Debug, PartialEq)]
+struct Rare {
     foreign: Box<[Foreign]>,
     /// Kept for a Namespace, and not for the kinds of which there are thousands.
     labels: Box<[(Box<str>, Box<str>)]>,
@@ -106,8 +128,12 @@ impl From<WholeMeta> for Meta {
         let foreign = all.filter(|(is_label, (key, _))| is_kept(*is_label, key)).map(|(is_label, (key, value))| {
             Foreign { is_label, key, value: value[..value.floor_char_boundary(MAX_FOREIGN_VALUE)].into() }
         });
+        let rare = Rare { foreign: foreign.collect(), labels };
+        let shared = |key: Box<str>| {
+            COMMON_KEYS.into_iter().find(|it| **it == *key).map_or(Cow::Owned(key.into()), Cow::Borrowed)
+        };
         Self {
-            foreign: foreign.collect(),
+            rare: (!rare.foreign.is_empty() || !rare.labels.is_empty()).then(|| Box::new(rare)),
             name: whole.name,
             namespace: whole.namespace,
             uid: whole.uid,
@@ -118,20 +144,23 @@ impl From<WholeMeta> for Meta {
             finalizers: whole.finalizers,
             owner_references: whole.owner_references,
             managed,
-            labels,
-            annotations: ours.into(),
+            annotations: ours.into_iter().map(|(key, value)| (shared(key), value)).collect(),
         }
     }
 }
 
 impl Object {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
-        serde_json::from_str(&self.body)
+        self.body.parse()
+    }
+
+    pub fn has_body(&self) -> bool {
+        self.body != Body::default()
     }
 
     /// The same object with nothing but its metadata.
     pub fn without_body(&self) -> Self {
-        Self { meta: self.meta.clone(), body: "{}".into() }
+        Self { meta: self.meta.clone(), body: Body::default() }
     }
 }
 
@@ -165,11 +194,11 @@ impl Meta {
 
     /// A label of a Namespace.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.iter().find(|(present, _)| &**present == key).map(|(_, value)| &**value)
+        self.rare.as_ref()?.labels.iter().find(|(present, _)| &**present == key).map(|(_, value)| &**value)
     }
 
     pub fn foreign(&self) -> &[Foreign] {
-        &self.foreign
+        self.rare.as_ref().map_or(&[], |rare| &rare.foreign)
     }
 }
 
@@ -222,7 +251,9 @@ impl<'de> Visitor<'de> for ObjectVisitor {
         {
             *spec = abridged;
         }
-        let body = serde_json::to_string(&rest).map_err(A::Error::custom)?;
-        Ok(Object { meta, body: body.as_str().into() })
+        if rest.is_empty() {
+            return Ok(Object { meta, body: Body::default() });
+        }
+        Ok(Object { meta, body: Body::new(&serde_json::to_vec(&rest).map_err(A::Error::custom)?) })
     }
 }

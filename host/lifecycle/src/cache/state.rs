@@ -107,7 +107,7 @@ pub(super) struct Tombstone {
 
 /// What Secrets and ConfigMaps hold is never cached.
 pub(super) fn cacheable(mut item: Item) -> Item {
-    if matches!(item.key.kind(), Kind::Secret | Kind::ConfigMap) {
+    if matches!(item.key.kind(), Kind::Secret | Kind::ConfigMap) && item.object.has_body() {
         item.object = Arc::new(item.object.without_body());
     }
     item

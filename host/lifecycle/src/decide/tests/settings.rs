@@ -172,7 +172,10 @@ fn the_class_gets_its_way_whatever_the_claim_says() {
     let record = json!({"objectLock": "governance:7", "settings": {"public-read": "true"}, "options": options});
     let bucket = bucket(Api::Obc, "Delete", &record, &json!({}));
     assert_eq!(json!(withdrawn_settings(&bucket, || Limit::Unlimited)), json!({"public-read": ""}));
-    assert_eq!(json!(imposed_settings(&bucket)), json!({"encryption": "store", "object-lock": "governance:9"}));
+    assert_eq!(
+        json!(imposed_settings(&bucket)),
+        json!({"encryption": "store", "object-lock": "governance:9", "tag:a": "1"})
+    );
 }
 
 #[test]

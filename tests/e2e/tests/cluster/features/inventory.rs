@@ -46,7 +46,7 @@ async fn the_inventory_tells_whose_everything_is(world: WorldBuilder) -> Result<
     let world = world.start().await?;
     let (kept, lost, leaked) =
         (world.provision("kept").await?, world.provision("lost").await?, world.provision("leaked").await?);
-    let (by_hand, theirs) = (rig::unique("by-hand"), "app-2b8e6a10-94cd-4f73-a1e5-6d3f70b2c849");
+    let (by_hand, theirs) = (rig::unique("by-hand"), &*format!("{}-2b8e6a10-94cd-4f73-a1e5-6d3f70b2c849", world.name));
     for bucket in [&by_hand, theirs] {
         world.admin().create_bucket(bucket).await?;
     }
@@ -137,29 +137,30 @@ async fn one_command_imports_buckets_and_changes_none(world: WorldBuilder) -> Re
         Api::CosiV2 => ("cosi-v1alpha2", 2),
         Api::Obc => ("obc", 2),
     };
-    let buckets: Vec<_> = (0..count).map(|number| format!("old-{number}")).collect();
-    for bucket in buckets.iter().map(String::as_str).chain(["other"]) {
+    let buckets: Vec<_> = (0..count).map(|number| format!("{}-{number}", world.name)).collect();
+    let (one, other, pattern) = (buckets[1].as_str(), rig::unique("other"), format!("{}-*", world.name));
+    for bucket in buckets.iter().map(String::as_str).chain([&*other]) {
         world.admin().create_bucket(bucket).await?;
         world.admin().put(bucket, "file", bucket).await?;
     }
-    let args = ["import", &world.name, "old-*", "--namespace", &world.app.name, "--api", api];
+    let args = ["import", &world.name, &pattern, "--namespace", &world.app.name, "--api", api];
     world.app.apply(world.cli(&args).await?).await?;
     for bucket in &buckets {
         world.wait_claim(bucket).await?;
         world.wait_no_warning(world.flavour.claim_kind(), bucket).await?;
     }
     let inventory = world.inventory().await?;
-    assert_eq!(["old-1", "other"].map(|name| &entry(&inventory, "buckets", name)["state"]), ["ours", "unmanaged"]);
+    assert_eq!([one, &other].map(|name| &entry(&inventory, "buckets", name)["state"]), ["ours", "unmanaged"]);
     assert_says(&format!("{:#}", world.cli(&args).await.unwrap_err()), &["is managed already"]);
 
     if world.flavour.api == Api::Obc {
-        assert_eq!(world.keys("old-1").await?.get("file").await?, "old-1");
+        assert_eq!(world.keys(one).await?.get("file").await?, one);
     }
-    world.remove("old-1").await?;
+    world.remove(one).await?;
     // An ObjectBucketClaim always gets a key.
     let is_change = |call: &rig::Call| call.is_write() && (api != "obc" || !call.path.starts_with("/minio/admin"));
     assert_eq!(calls::count(&world.store_proxy, is_change), 0);
-    assert_eq!(world.admin().get("old-1", "file").await?, "old-1");
+    assert_eq!(world.admin().get(one, "file").await?, one);
     Ok(())
 }
 

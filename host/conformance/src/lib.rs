@@ -22,7 +22,7 @@ use bucketwright_driver::{Driver, InputKind, Pairs, Requester};
 use bucketwright_sandbox::{LoadError, Module, Sandbox, Setup};
 use tokio_util::sync::CancellationToken;
 
-pub use checks::{CHECKS, Check};
+pub use checks::{AppToken, CHECKS, Check};
 use lab::Lab;
 pub use report::{CheckResult, Outcome, Report};
 use tap::Tap;
@@ -43,6 +43,8 @@ pub struct Options {
     pub thorough: bool,
     /// A shell command that lists the names of the store's buckets, accounts and policies.
     pub inventory: Option<String>,
+    /// Lets the kit use a ServiceAccount's access.
+    pub app_token: Option<AppToken>,
     pub bucket_parameters: Pairs,
     pub account_parameters: Pairs,
 }

@@ -6,12 +6,13 @@ mod principal;
 
 use std::time::Duration;
 
-use bucketwright_sdk::http::Method;
+use bucketwright_sdk::http::{Endpoint, Method};
 use bucketwright_sdk::serde_json::Value;
 use bucketwright_sdk::sigv4::Key;
 use bucketwright_sdk::{
-    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Identity, Input, Pairs,
-    Presence, Result, Setting, Settings, Tolerate, cache, feature, iam, json, pairs, policy, s3, secret, time,
+    Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Identity, Input, Inspect,
+    Pairs, Presence, Report, Result, Setting, Settings, Tolerate, cache, feature, iam, json, pairs, policy, s3, secret,
+    time, web_identity,
 };
 
 use partition::Partition;
@@ -36,12 +37,22 @@ struct Aws {
     uses_aws_hosts: bool,
     permissions_boundary: Option<String>,
     oidc_provider: Option<String>,
-    sts_endpoint: String,
+    sts_endpoint: Endpoint,
+    /// The role that the driver signs in as.
+    own_role: Option<String>,
 }
 
-bucketwright_sdk::export!(Aws: Settings + Inventory);
+bucketwright_sdk::export!(Aws: Settings + Inspect + Inventory);
 
 impl Aws {
+    fn principal(&self, account: &Account) -> Result<Principal<'_>> {
+        let principal = Principal::of(&self.iam, account)?;
+        if self.own_role.as_deref().and_then(|arn| arn.rsplit('/').next()) == Some(&principal.name) {
+            return Err(account.protected("is the driver's own role"));
+        }
+        Ok(principal)
+    }
+
     /// Names are shared by all accounts, so a refusal may mean that the bucket is another account's. Then this
     /// gives `None`.
     fn unless_foreign<T>(&self, bucket: &Bucket, outcome: Result<T>) -> Result<Option<T>> {
@@ -64,7 +75,7 @@ impl Aws {
             info.details.extend(pairs([("s3.addressingStyle", "virtual")]));
         }
         if self.oidc_provider.is_some() {
-            info.details.extend(pairs([("s3.stsEndpoint", self.sts_endpoint.as_str())]));
+            info.details.extend(pairs([("s3.stsEndpoint", self.sts_endpoint.to_string().as_str())]));
         }
         info
     }
@@ -141,6 +152,22 @@ impl Aws {
     }
 }
 
+/// With a token, this asks STS for a session unless the cache has one.
+fn sign_in(context: &Context, sts: &Endpoint, role: Option<&str>) -> Result<Key> {
+    let has_key = Key::inputs().iter().any(|input| context.secret(&input.name).is_some());
+    let (reason, message) = match (context.secret(web_identity::TOKEN), role, has_key) {
+        (Some(token), Some(role), false) => return web_identity::assume_role(sts, role, &token),
+        (None, None, true) => return Key::from_context(context),
+        (Some(_), None, false) => ("MissingConfig", "add the key \"roleArn\" to the driver's config, for its token"),
+        (None, _, false) => (
+            "MissingSecret",
+            "give the driver a Secret with accessKeyId and secretAccessKey, or a serviceAccountToken and a roleArn",
+        ),
+        _ => ("InvalidConfig", "give the driver either a key, or a serviceAccountToken and a roleArn, and not both"),
+    };
+    Err(Error::needs_change(reason, message))
+}
+
 fn waiting_key(user: &str, policy: &str) -> String {
     format!("key of {user} {}", secret::sha256_hex(policy))
 }
@@ -163,10 +190,14 @@ impl Driver for Aws {
                 Input::config("publicEndpoint", "The URL that applications are given; the endpoint by default."),
                 Input::config("permissionsBoundary", "The ARN of a policy that bounds each new user and role."),
                 Input::config("oidcProviderArn", "The ARN of the cluster's OIDC provider, for ServiceAccounts."),
-                Input::config("stsEndpoint", "The URL at which applications assume a role; the region's by default."),
+                Input::config("stsEndpoint", "The URL at which roles are assumed; the region's by default."),
+                Input::config("roleArn", "The role that the driver assumes with its ServiceAccount's token."),
             ])
-            .inputs(Key::inputs())
-            .inputs([Input::secret("sessionToken", "The admin's session token, if its key is temporary.")])
+            .inputs(Key::inputs().map(|input| Input { required: false, ..input }))
+            .inputs([
+                Input::secret("sessionToken", "The admin's session token, if its key is temporary."),
+                web_identity::token_input(),
+            ])
             .features([
                 feature::READ_ONLY,
                 feature::WRITE_ONLY,
@@ -194,7 +225,11 @@ impl Driver for Aws {
         let iam_endpoint = context.endpoint("iamEndpoint")?.or(beside_s3);
         let iam_endpoint = iam_endpoint.map_or_else(|| partition.iam_url.parse(), Ok)?;
         let endpoint = endpoint.map_or_else(|| format!("https://s3.{region}.{}", partition.domain).parse(), Ok)?;
-        let key = Key::from_context(context)?;
+        let sts_endpoint = context.endpoint("stsEndpoint")?;
+        let sts_endpoint =
+            sts_endpoint.map_or_else(|| format!("https://sts.{region}.{}", partition.domain).parse(), Ok)?;
+        let own_role = context.config("roleArn");
+        let key = sign_in(context, &sts_endpoint, own_role.as_deref())?;
         Ok(Self {
             s3: s3::Client::new(endpoint, &region, key.clone())
                 .with_public_endpoint(public_endpoint)
@@ -205,9 +240,8 @@ impl Driver for Aws {
             uses_aws_hosts,
             permissions_boundary: context.config("permissionsBoundary"),
             oidc_provider: context.config("oidcProviderArn"),
-            sts_endpoint: context
-                .endpoint("stsEndpoint")?
-                .map_or_else(|| format!("https://sts.{region}.{}", partition.domain), |url| url.to_string()),
+            sts_endpoint,
+            own_role,
         })
     }
 
@@ -241,7 +275,7 @@ impl Driver for Aws {
     }
 
     fn grant(&self, account: &Account) -> Result<Credentials> {
-        let principal = Principal::of(&self.iam, account)?;
+        let principal = self.principal(account)?;
         let policy = self.policy(&principal, account)?;
         let boundary = self.permissions_boundary.as_deref();
         match &account.identity {
@@ -259,7 +293,8 @@ impl Driver for Aws {
                         "to grant to a ServiceAccount, add the key \"oidcProviderArn\" to the driver's config";
                     Error::needs_change("MissingConfig", message)
                 })?;
-                principal.ensure(boundary, Some(&principal::trust_policy(provider, service_account)?.to_string()))?;
+                principal
+                    .ensure(boundary, Some(&web_identity::trust_policy(provider, service_account)?.to_string()))?;
                 principal.set_policy(&policy)?;
                 Ok(Credentials::new(&principal.name, pairs([("s3.roleArn", principal.arn()?.as_str())])))
             }
@@ -267,7 +302,7 @@ impl Driver for Aws {
     }
 
     fn revoke(&self, account: &Account) -> Result<()> {
-        Principal::of(&self.iam, account)?.remove()
+        self.principal(account)?.remove()
     }
 }
 
@@ -291,5 +326,19 @@ impl Settings for Aws {
 
     fn write_text_settings(&self, bucket: &Bucket, changes: &[(String, String)]) -> Result<()> {
         self.s3.write_text_settings(bucket, changes)
+    }
+}
+
+impl Inspect for Aws {
+    /// A fault in the trust is no reason to fail the check, since keys and buckets still work.
+    fn inspect(&self) -> Result<Report> {
+        let Some(provider) = &self.oidc_provider else { return Ok(Report::new(None)) };
+        // The right to ask is optional.
+        match web_identity::check_provider(&self.iam, provider).tolerate(&["AccessDenied"]) {
+            Err(error) if error.reason == web_identity::NOT_TRUSTED => {
+                Ok(Report::new(None).warning(&error.reason, error.message))
+            }
+            checked => checked.map(|_| Report::new(None)),
+        }
     }
 }

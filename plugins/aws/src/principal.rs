@@ -1,9 +1,8 @@
 //! The IAM user or role behind an account.
 
 use bucketwright_sdk::iam::{ENTITY_ALREADY_EXISTS, NO_SUCH_ENTITY};
-use bucketwright_sdk::serde_json::Value;
 use bucketwright_sdk::xml::Element;
-use bucketwright_sdk::{Account, Error, Identity, Result, ServiceAccount, Tolerate, iam, json, policy, secret};
+use bucketwright_sdk::{Account, Error, Identity, Result, Tolerate, iam, secret};
 
 /// Lets the admin's own policy reach only what the driver made. A path would not do: IAM judges a call on a missing
 /// user as if it had none.
@@ -29,21 +28,6 @@ fn name_for(account: &Account) -> String {
     }
     let hash = &secret::sha256_hex(&account.name)[..16];
     format!("{}_{hash}", name.chars().take(MAX_NAME - hash.len() - 1).collect::<String>())
-}
-
-/// Lets exactly one ServiceAccount assume a role.
-pub fn trust_policy(provider_arn: &str, service_account: &ServiceAccount) -> Result<Value> {
-    let (_, issuer) = provider_arn.split_once(":oidc-provider/").ok_or_else(|| {
-        let message = "write the driver's oidcProviderArn as arn:aws:iam::ACCOUNT:oidc-provider/ISSUER";
-        Error::needs_change("InvalidConfig", message)
-    })?;
-    let subject = format!("system:serviceaccount:{}:{}", service_account.namespace, service_account.name);
-    Ok(policy::document(vec![json!({
-        "Effect": "Allow",
-        "Principal": {"Federated": provider_arn},
-        "Action": "sts:AssumeRoleWithWebIdentity",
-        "Condition": {"StringEquals": {format!("{issuer}:sub"): subject, format!("{issuer}:aud"): "sts.amazonaws.com"}},
-    })]))
 }
 
 impl<'a> Principal<'a> {

@@ -1,7 +1,5 @@
 //! A bucket's policy: each account's statements, and beside them those of the bucket's user.
 
-use std::collections::BTreeMap;
-
 use bucketwright_sdk::serde_json::{self, Value};
 use bucketwright_sdk::{Error, Mode, Permission, Result, Tolerate, json, policy, s3, secret};
 
@@ -47,14 +45,12 @@ pub fn allow(owner: &s3::Client, uid: &str, permission: &Permission) -> Result<(
     let write = |actions, further: Option<Value>| {
         let mut statements = policy::allow("aws", std::slice::from_ref(permission), actions);
         statements.extend(further);
-        // The uploader owns each object, and could otherwise unlock it, or read it back.
-        let unread = if permission.mode == Mode::WriteOnly { &READ_OBJECTS[..] } else { &[] };
-        let denied = [unread, &CHANGE_LOCKS].concat();
-        statements.push(json!({"Effect": "Deny", "Action": denied, "Resource": policy::resources("aws", bucket)}));
-        let mut counts = BTreeMap::new();
+        statements.push(deny_uploaders_rights(permission));
+        let (mut allows, mut denials) = (0, 0);
         for statement in &mut statements {
             let effect = statement["Effect"].as_str().unwrap_or_default().to_owned();
-            let count = counts.entry(effect.clone()).and_modify(|count| *count += 1).or_insert(1);
+            let count = if effect == "Allow" { &mut allows } else { &mut denials };
+            *count += 1;
             // The gateway refuses a policy that has a Sid twice.
             let suffix = if *count == 1 { String::new() } else { format!("Part{count}") };
             statement["Sid"] = json!(sid(uid, &effect) + &suffix);
@@ -66,6 +62,13 @@ pub fn allow(owner: &s3::Client, uid: &str, permission: &Permission) -> Result<(
         write(older_actions, tell_missing_objects(permission))?;
     }
     Ok(())
+}
+
+/// The uploader owns each object, and could otherwise unlock it, or read it back.
+pub fn deny_uploaders_rights(permission: &Permission) -> Value {
+    let unread = if permission.mode == Mode::WriteOnly { &READ_OBJECTS[..] } else { &[] };
+    let (denied, bucket) = ([unread, &CHANGE_LOCKS].concat(), permission.bucket.id_or_name());
+    json!({"Effect": "Deny", "Action": denied, "Resource": policy::resources("aws", bucket)})
 }
 
 /// Older releases refuse a policy with an action that they do not know.

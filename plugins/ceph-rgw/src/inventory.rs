@@ -1,7 +1,7 @@
 //! What is on the store, outside its tenants.
 
 use bucketwright_sdk::{
-    Account, AccountPage, BucketPage, Contents, Inventory, ListedAccount, ListedBucket, Marking, Result,
+    Account, AccountPage, BucketPage, Contents, Identity, Inventory, ListedAccount, ListedBucket, Marking, Result,
 };
 
 use crate::admin::Stats;
@@ -34,11 +34,15 @@ impl Inventory for Rgw {
     /// The list shows uids alone, so it does not tell who made a user. The uid of one of ours is its name.
     fn list_accounts(&self, cursor: Option<&str>) -> Result<AccountPage> {
         let (uids, next) = self.admin().page_of_uids(cursor.unwrap_or_default())?;
-        let uids = uids.into_iter().filter(|uid| uid != OVERFLOW_USER && !uid.contains('$'));
+        let roles = if next.is_none() && self.oidc_provider.is_some() { self.roles().names()? } else { vec![] };
+        let uids = uids.into_iter().filter(|uid| uid != OVERFLOW_USER && !uid.contains('$')).chain(roles);
         Ok(AccountPage { accounts: uids.map(|id| ListedAccount { id, name: None }).collect(), next })
     }
 
     fn has_account(&self, account: &Account) -> Result<bool> {
+        if account.identity != Identity::Key {
+            return Ok(self.roles().find(account.id_or_name())?.is_some());
+        }
         self.admin().user(account.id_or_name())?.map_or(Ok(false), |user| user.has_key())
     }
 }

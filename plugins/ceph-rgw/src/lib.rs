@@ -7,14 +7,16 @@ mod admin;
 mod bucket_policy;
 mod inventory;
 mod owner;
+mod roles;
 
 use bucketwright_sdk::s3::NO_SUCH_BUCKET;
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Mode, Pairs,
-    Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, pairs, s3,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Identity, Input,
+    Mode, Pairs, Permission, Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, pairs, s3,
 };
 
 use admin::{Admin, Stats, User};
+use roles::Roles;
 
 const ACCOUNT_DISPLAY_NAME: &str = "bucketwright-account";
 /// Owns the buckets that the admin's own cap, 1,000 by default, has no room for.
@@ -32,6 +34,7 @@ const OWNER_LOCKED_OUT: &str = "OwnerLockedOut";
 
 struct Rgw {
     s3: s3::Client,
+    oidc_provider: Option<String>,
 }
 
 bucketwright_sdk::export!(Rgw: Settings + Usage + Inventory);
@@ -39,6 +42,20 @@ bucketwright_sdk::export!(Rgw: Settings + Usage + Inventory);
 impl Rgw {
     fn admin(&self) -> Admin<'_> {
         Admin(&self.s3)
+    }
+
+    fn roles(&self) -> Roles {
+        Roles::of(&self.s3)
+    }
+
+    /// The owner of an adopted bucket may have applications of its own.
+    fn let_owner_read_uploads(&self, permission: &Permission) -> Result<()> {
+        let bucket = &permission.bucket;
+        if bucket.title != Title::Adopted || permission.mode == Mode::ReadOnly {
+            return Ok(());
+        }
+        let stats = self.stats(bucket)?;
+        self.as_owner(bucket, |owner| bucket_policy::let_owner_read(owner, bucket.id_or_name(), stats.owner()))
     }
 
     fn stats(&self, bucket: &Bucket) -> Result<Stats> {
@@ -93,10 +110,12 @@ impl Driver for Rgw {
     fn describe() -> Description {
         Description::new("ceph-rgw", env!("CARGO_PKG_VERSION"), "s3")
             .inputs(s3::Client::inputs())
+            .inputs([Input::config("oidcProviderArn", "The ARN of the cluster's OIDC provider, for ServiceAccounts.")])
             .features([
                 feature::READ_ONLY,
                 feature::WRITE_ONLY,
                 feature::MULTI_BUCKET,
+                feature::SERVICE_ACCOUNT,
                 feature::CONFIGURE_BUCKET,
                 feature::MAX_BYTES,
                 feature::MAX_OBJECTS,
@@ -113,7 +132,9 @@ impl Driver for Rgw {
     }
 
     fn new(context: &Context) -> Result<Self> {
-        Ok(Self { s3: s3::Client::from_context(context)?.with_request_id_check() })
+        let oidc_provider = context.config("oidcProviderArn");
+        let s3 = s3::Client::from_context(context)?.with_request_id_check().with_sts(oidc_provider.is_some());
+        Ok(Self { s3, oidc_provider })
     }
 
     fn check(&self) -> Result<()> {
@@ -122,7 +143,8 @@ impl Driver for Rgw {
         both.map(drop).map_err(|error| match error.reason.as_str() {
             ACCESS_DENIED => error.context("the admin needs the capabilities users=*;buckets=*"),
             _ => error,
-        })
+        })?;
+        self.oidc_provider.as_ref().map_or(Ok(()), |provider| self.roles().check_trust(&self.s3, provider))
     }
 
     fn create_bucket(&self, bucket: &Bucket) -> Result<BucketInfo> {
@@ -155,6 +177,14 @@ impl Driver for Rgw {
     }
 
     fn grant(&self, account: &Account) -> Result<Credentials> {
+        if let Identity::ServiceAccount(holder) = &account.identity {
+            let provider = self.oidc_provider.as_deref().ok_or_else(|| {
+                let message = "to grant to a ServiceAccount, add the key \"oidcProviderArn\" to the driver's config";
+                Error::needs_change("MissingConfig", message)
+            })?;
+            account.permissions.iter().try_for_each(|permission| self.let_owner_read_uploads(permission))?;
+            return self.roles().grant(account, provider, holder);
+        }
         let uid = account.id_or_name();
         let user = match self.user(account)? {
             Some(user) => user,
@@ -166,12 +196,7 @@ impl Driver for Rgw {
         for permission in &account.permissions {
             let bucket = &permission.bucket;
             self.change_as_owner(bucket, |owner| bucket_policy::allow(owner, uid, permission))?;
-            if bucket.title == Title::Adopted && permission.mode != Mode::ReadOnly {
-                let stats = self.stats(bucket)?;
-                self.as_owner(bucket, |owner| {
-                    bucket_policy::let_owner_read(owner, bucket.id_or_name(), stats.owner())
-                })?;
-            }
+            self.let_owner_read_uploads(permission)?;
         }
         let key = self.admin().only_key(&user)?;
         Ok(Credentials::s3_key(uid, key.id(), key.secret()))
@@ -179,6 +204,12 @@ impl Driver for Rgw {
 
     fn revoke(&self, account: &Account) -> Result<()> {
         let uid = account.id_or_name();
+        if account.identity != Identity::Key {
+            let revoked = self.roles().revoke(uid);
+            // An admin that is not set up for roles can't have made this one, if no grant has succeeded.
+            let was_refused = self.oidc_provider.is_none() && account.recorded_id().is_none();
+            return if was_refused { revoked.tolerate(&[ACCESS_DENIED]).map(drop) } else { revoked };
+        }
         // One read may lag behind the grant, and the key would then live on with no record.
         match self.user(account)?.map_or_else(|| self.user(account), |user| Ok(Some(user)))? {
             Some(user) if is_someone_elses(&user, account) => return Ok(()),

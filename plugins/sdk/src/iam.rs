@@ -1,6 +1,6 @@
 //! The AWS IAM API, which some S3 stores serve too.
 
-use crate::http::{Endpoint, Method, Request, encode_pairs};
+use crate::http::{Endpoint, Method, Request, Response, encode_pairs};
 use crate::sigv4::Key;
 use crate::xml::Element;
 use crate::{Result, Tolerate};
@@ -25,6 +25,11 @@ impl Client {
 
     /// Calls an action, such as `CreateUser`.
     pub fn call(&self, action: &str, parameters: &[(&str, &str)]) -> Result<Element> {
+        self.send(action, parameters)?.xml().map_err(|error| error.context(action))
+    }
+
+    /// Like [`Self::call`], for an action that some stores answer with no body.
+    pub fn send(&self, action: &str, parameters: &[(&str, &str)]) -> Result<Response> {
         let form = [("Action", action), ("Version", "2010-05-08")].into_iter().chain(parameters.iter().copied());
         let mut request = Request::new(Method::Post, &self.endpoint)
             .header("content-type", "application/x-www-form-urlencoded; charset=utf-8")
@@ -32,8 +37,7 @@ impl Client {
         if action.starts_with("Get") || action.starts_with("List") {
             request = request.read_only();
         }
-        let reply = self.key.sign(request, &self.region, "iam").send().and_then(|response| response.xml());
-        reply.map_err(|error| error.context(action))
+        self.key.sign(request, &self.region, "iam").send().map_err(|error| error.context(action))
     }
 
     /// Calls a `List…` action and returns the members of all its pages.

@@ -32,6 +32,7 @@ pub mod sigv4;
 pub mod testing;
 pub mod time;
 mod types;
+pub mod web_identity;
 pub mod xml;
 
 pub use bindings::driver::bucketwright::driver::types::{

@@ -37,6 +37,7 @@ pub struct Client {
     region: String,
     key: Key,
     names_location: bool,
+    serves_sts: bool,
     /// Whether the store's replies carry a request id, once that is known. `None` if nobody asks.
     sends_request_ids: Option<Arc<OnceLock<bool>>>,
 }
@@ -68,6 +69,7 @@ impl Client {
             region,
             key,
             names_location: false,
+            serves_sts: false,
             sends_request_ids: None,
         }
     }
@@ -82,6 +84,12 @@ impl Client {
     #[must_use]
     pub fn with_location_constraint(self) -> Self {
         Self { names_location: true, ..self }
+    }
+
+    /// Whether applications are told to assume roles at the same endpoint. Some would otherwise take their token to AWS.
+    #[must_use]
+    pub fn with_sts(self, serves_sts: bool) -> Self {
+        Self { serves_sts, ..self }
     }
 
     /// Tells the store's empty successes from a gateway's by their request id, if its other replies carry one.
@@ -158,12 +166,16 @@ impl Client {
 
     /// How applications reach a bucket.
     pub fn info(&self, bucket: &str) -> BucketInfo {
-        let details = pairs([
-            ("s3.endpoint", self.public_endpoint.to_string().as_str()),
+        let endpoint = self.public_endpoint.to_string();
+        let mut details = pairs([
+            ("s3.endpoint", endpoint.as_str()),
             ("s3.region", &self.region),
             ("s3.bucket", bucket),
             ("s3.addressingStyle", "path"),
         ]);
+        if self.serves_sts {
+            details.push(("s3.stsEndpoint".to_owned(), endpoint));
+        }
         BucketInfo { id: bucket.to_owned(), state: vec![], details }
     }
 

@@ -40,7 +40,9 @@ impl Setting {
 
     /// Keys that a later host may add are left out, as the interface asks.
     pub(crate) fn parse_all(pairs: &Pairs) -> Result<Vec<Self>> {
-        let last_values: BTreeMap<_, _> = pairs.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+        // Collecting would link in a further copy of the sort.
+        let mut last_values = BTreeMap::new();
+        last_values.extend(pairs.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         last_values.into_iter().filter_map(|(key, value)| Self::parse(key, value)).collect()
     }
 

@@ -20,6 +20,12 @@ impl Key {
         Self { id: id.into(), secret: secret.into(), session_token: None }
     }
 
+    /// A key that is good only with its session's token.
+    #[must_use]
+    pub fn with_session_token(self, token: impl Into<String>) -> Self {
+        Self { session_token: Some(token.into()), ..self }
+    }
+
     /// The secrets that [`Self::from_context`] needs.
     pub fn inputs() -> [Input; 2] {
         [

@@ -218,10 +218,12 @@ async fn start_api_server(
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
             .args(["--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--token-auth-file=tokens.csv"])
             .args(["--service-account-key-file=accounts.pub", "--service-account-signing-key-file=accounts.key"])
-            .args(["--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.0.0.0/24"])
+            .arg("--service-cluster-ip-range=10.0.0.0/24")
             .args(["--authorization-mode=RBAC", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement"])
             .args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=4096"])
-            .args(flags),
+            .args(flags)
+            // Of several issuers the first signs, so this one gives way.
+            .arg("--service-account-issuer=https://kubernetes.default.svc"),
     )?;
     let client = http()?;
     let probe = || async {

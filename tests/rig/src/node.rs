@@ -13,7 +13,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use self::runtime::ctr;
-use crate::{ControlPlane, Minio, Port, Process, command, condition, run, scratch, skip};
+use crate::{ControlPlane, Issuer, Minio, Port, Process, Store, command, condition, run, scratch, skip, stores::ceph};
 
 const NAME: &str = "node";
 const IMAGE_FILE: &str = "image.tar";
@@ -46,6 +46,11 @@ impl Node {
     /// `None` and should return: by then the second has passed, or the test has been [skipped](crate::skip).
     /// Inside there are the tools and `deploy/`, but nothing from the target folder.
     pub async fn start(write_image: impl AsyncFnOnce(&Path) -> Result<()>) -> Result<Option<Self>> {
+        Self::start_with_files(async |files| write_image(&files.join(IMAGE_FILE)).await).await
+    }
+
+    /// Like [`Self::start`], with whatever `bring` puts in the given folder. Inside, that is the [checkout](crate::checkout).
+    pub async fn start_with_files(bring: impl AsyncFnOnce(&Path) -> Result<()>) -> Result<Option<Self>> {
         if unshare::is_inside()? {
             return Self::start_inside().await.map(Some);
         }
@@ -54,7 +59,7 @@ impl Node {
                 return skip(&format!("{program} is not installed")).map(|()| None);
             }
         }
-        unshare::run_test_inside(async |files| write_image(&files.join(IMAGE_FILE)).await).await?;
+        unshare::run_test_inside(bring).await?;
         Ok(None)
     }
 
@@ -65,7 +70,10 @@ impl Node {
         let folder = scratch()?;
         let containerd = async {
             let containerd = runtime::start(folder.path()).await?;
-            runtime::import(&Path::new(unshare::FILES).join(IMAGE_FILE)).await?;
+            let image = Path::new(unshare::FILES).join(IMAGE_FILE);
+            if image.exists() {
+                runtime::import(&image).await?;
+            }
             Ok(containerd)
         };
         let minio = Minio::start_at(STORE, Port::wait_for(9000).await?);
@@ -73,6 +81,14 @@ impl Node {
         let servers = [containerd, start_dns()?, start_scheduler(&cluster)?];
         let kubelet = start_kubelet(&cluster, folder.path()).await?;
         Ok(Self { cluster, minio, kubelet, _servers: servers, _folder: folder })
+    }
+
+    /// A Ceph that pods can reach, and whose STS trusts this cluster's tokens. `None` if the test is skipped.
+    pub async fn start_trusting_ceph(&self) -> Result<Option<Store>> {
+        let Some(ceph) = ceph::start(ceph::Release::WithSts, STORE).await? else { return Ok(None) };
+        let binding = ["--clusterrole=system:service-account-issuer-discovery", "--group=system:unauthenticated"];
+        self.cluster.kubectl(&[&["create", "clusterrolebinding", "issuer-discovery"][..], &binding].concat()).await?;
+        ceph.trust(&format!("https://{API_SERVER}"), Issuer::AUDIENCE).await.map(Some)
     }
 
     /// Gives an image a further name.
@@ -102,10 +118,17 @@ async fn start_control_plane(folder: &Path) -> Result<ControlPlane> {
     fs::write(&certificate, identity.cert.pem())?;
     fs::write(&key, identity.signing_key.serialize_pem())?;
     let (certificate, key) = (certificate.display(), key.display());
+    // As most clusters do. Ceph verifies no other kind without a certificate.
+    let signing_key = folder.join("accounts.key");
+    fs::write(&signing_key, rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?.serialize_pem())?;
     let api_server = [
         // Both 127.0.0.1 and the Service's address. Nothing outside the namespaces can reach either.
         "--bind-address=0.0.0.0",
         &format!("--tls-sni-cert-key={certificate},{key}:{API_SERVER}"),
+        &format!("--service-account-issuer=https://{API_SERVER}"),
+        &format!("--service-account-jwks-uri=https://{API_SERVER}/openid/v1/jwks"),
+        &format!("--service-account-key-file={}", signing_key.display()),
+        &format!("--service-account-signing-key-file={}", signing_key.display()),
         // No controller watches over the node, so none would lift this taint.
         "--disable-admission-plugins=TaintNodesByCondition",
     ];

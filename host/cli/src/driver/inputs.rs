@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result, anyhow, bail};
-use bucketwright_api::bucket_driver::BucketDriverSpec;
+use anyhow::{Error, Result, anyhow, bail, ensure};
+use bucketwright_api::bucket_driver::{BucketDriverSpec, ServiceAccountToken};
 use bucketwright_controller::call_limits;
 use bucketwright_driver::{Description, InputKind, Pairs};
 use bucketwright_sandbox::{AllowedHosts, Limits, Setup};
@@ -128,6 +128,9 @@ impl Inputs {
 pub(super) struct StoreArgs {
     #[command(flatten)]
     inputs: Inputs,
+    /// A ServiceAccount's token, for a driver that signs in with one. It is read once
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
     /// PEM certificates to trust for the store, besides the system's
     #[arg(long, value_name = "FILE")]
     ca_bundle: Option<PathBuf>,
@@ -150,7 +153,15 @@ pub(super) struct StoreArgs {
 
 impl StoreArgs {
     pub fn setup(&self, description: &Description) -> Result<Setup> {
-        let given = self.inputs.gather(description, AmbientSecrets::Use)?;
+        let mut given = self.inputs.gather(description, AmbientSecrets::Use)?;
+        if let Some(file) = &self.token_file {
+            ensure!(takes_token(description), "--token-file: this driver can't sign in with a token");
+            given.secret.data.insert(ServiceAccountToken::INPUT.to_owned(), read_text(file)?);
+        }
+        ensure!(
+            given.spec.service_account_token.is_none() || !given.secrets().is_empty(),
+            "the BucketDriver signs in with a serviceAccountToken; give one with --token-file"
+        );
         validate(description, InputKind::Secret, &given.secrets(), "--secret")?;
         let setup = given.setup()?;
         Ok(Setup {
@@ -176,6 +187,10 @@ impl StoreArgs {
         let parameters = pairs("--account-parameter", &self.account_parameter)?;
         validate(description, InputKind::AccountParameter, &parameters, "--account-parameter").map(|()| parameters)
     }
+}
+
+pub(super) fn takes_token(description: &Description) -> bool {
+    description.inputs_of(InputKind::Secret).any(|input| input.name == ServiceAccountToken::INPUT)
 }
 
 pub(super) fn validate(description: &Description, kind: InputKind, given: &Pairs, flag: &str) -> Result<()> {

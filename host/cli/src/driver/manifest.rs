@@ -1,6 +1,6 @@
 //! `manifest`: the objects that install a driver.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bucketwright_api::bucket_driver::{KeyRef, OciSource, PemSource, SecretRef};
 use bucketwright_driver::InputKind;
@@ -9,7 +9,7 @@ use indicatif::HumanBytes;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::inputs::{AmbientSecrets, Given, Inputs, validate};
+use super::inputs::{AmbientSecrets, Given, Inputs, takes_token, validate};
 use super::manifest_file::{API_VERSION, Holder, object_name};
 use super::source::{CONFIG_MAP_LIMIT, Loaded, PLAIN_APPLY_LIMIT, Source};
 use super::transfer::Registry;
@@ -71,15 +71,27 @@ pub(super) async fn run(args: Args, format: Format) -> Result<()> {
     let secret = named.clone().unwrap_or_else(|| format!("{name}-admin"));
     let required = description.inputs_of(InputKind::Secret).filter(|input| input.required);
     let required: Vec<_> = required.map(|input| input.name.as_str()).collect();
+    // A driver that can do without a key requires none, and yet needs one unless it is given a token.
+    let needs_key = takes_token(&description) && spec.service_account_token.is_none();
     if !secrets.is_empty() {
         validate(&description, InputKind::Secret, &secrets, "--secret")?;
         let metadata = ObjectMeta { name: Some(secret.clone()), namespace: Some(namespace.clone()), ..of_secret };
         objects.push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
-    } else if !required.is_empty() {
+    } else if !required.is_empty() && spec.service_account_token.is_none() {
         remark(format_args!("The driver needs the Secret {namespace}/{secret}, with {}.", required.join(" and ")));
+    } else if needs_key {
+        remark(format_args!(
+            "The driver needs the Secret {namespace}/{secret} with its key, or a serviceAccountToken."
+        ));
     }
-    if !secrets.is_empty() || !required.is_empty() || named.is_some() {
+    let has_token = spec.service_account_token.is_some();
+    if !secrets.is_empty() || named.is_some() || needs_key || (!required.is_empty() && !has_token) {
         spec.secret_ref = Some(SecretRef { name: secret, ..spec.secret_ref.unwrap_or_default() });
+    }
+    let has_input = |name: &str| description.inputs_of(InputKind::Secret).any(|input| input.name == name);
+    spec.check_token(has_input).map_err(|why| anyhow!("spec.serviceAccountToken: {why}"))?;
+    if let Some(token) = &spec.service_account_token {
+        remark(format_args!("List {} in the chart's driverServiceAccounts.", token.name));
     }
     if spec.allowed_hosts.is_empty() && !description.store(&spec.config).is_empty() {
         remark("The driver will reach no host. Name its store with --allow-host.");

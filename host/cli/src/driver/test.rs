@@ -1,24 +1,24 @@
 //! `test`: the conformance kit.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use bucketwright_conformance::{CHECKS, Check, Error, Kit, Options};
+use bucketwright_conformance::{AppToken, CHECKS, Check, Error, Kit, Options};
 use bucketwright_sandbox::{Interceptor, Module, Setup};
 use tracing::level_filters::LevelFilter;
 
-use super::inputs::{StoreArgs, with_flag_hint};
+use super::inputs::{StoreArgs, read_text, with_flag_hint};
 use super::source::{Source, read_bounded};
 use super::{interrupt, trace};
 use crate::output::{Format, remark};
 
 const MAX_PATIENCE: Duration = Duration::from_secs(3600);
 const MAX_RECORDING_SIZE: usize = 256 << 20;
-const NOT_WITH_REPLAY: [&str; 14] = [
+const NOT_WITH_REPLAY: [&str; 16] = [
     "record",
     "thorough",
     "inventory",
@@ -27,6 +27,8 @@ const NOT_WITH_REPLAY: [&str; 14] = [
     "config_file",
     "secret",
     "secret_file",
+    "token_file",
+    "app_token_file",
     "manifest",
     "allow_host",
     "ca_bundle",
@@ -54,11 +56,14 @@ pub(super) struct Args {
     /// names may be in its output
     #[arg(long, value_name = "COMMAND")]
     inventory: Option<String>,
+    /// A ServiceAccount's token that the store trusts. The kit grants to that ServiceAccount, and uses the access
+    #[arg(long, value_name = "FILE")]
+    app_token_file: Option<PathBuf>,
     /// Also write the results here, as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
     /// Keep the run's exchanges in this file, with stand-ins for its secrets. Read it before you publish it
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["thorough", "inventory"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["thorough", "inventory", "app_token_file"])]
     record: Option<PathBuf>,
     /// Answer every request from a file that --record wrote, with no store. The config comes from that file
     #[arg(long, value_name = "FILE", conflicts_with_all = NOT_WITH_REPLAY)]
@@ -72,6 +77,15 @@ pub(super) struct Args {
 fn list_of_checks() -> String {
     let lines: String = CHECKS.iter().map(|check| format!("\n  {:<26} {}", check.name, check.promise)).collect();
     format!("Checks:{lines}")
+}
+
+fn read_app_token(file: &Path) -> Result<AppToken> {
+    AppToken::parse(&read_text(file)?).with_context(|| {
+        format!(
+            "{} is not a ServiceAccount's token; `kubectl create token NAME --audience ...` prints one",
+            file.display()
+        )
+    })
 }
 
 impl Args {
@@ -103,6 +117,7 @@ impl Args {
             patience: self.patience.min(MAX_PATIENCE),
             thorough: self.thorough,
             inventory: self.inventory.clone(),
+            app_token: self.app_token_file.as_deref().map(read_app_token).transpose()?,
             bucket_parameters: self.store.bucket_parameters(&description)?,
             account_parameters: self.store.account_parameters(&description)?,
         };

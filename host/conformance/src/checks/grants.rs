@@ -1,10 +1,10 @@
 //! Granting and revoking.
 
-use bucketwright_driver::{Account, Bucket, ErrorKind, Identity, Mode, Title, feature, keys};
+use bucketwright_driver::{Account, Bucket, ErrorKind, Mode, Title};
 
 use crate::key::Action;
 use crate::lab::{Lab, Seen, account_by_name, by_name};
-use crate::verdict::{Checked, refused, require, skip};
+use crate::verdict::{Checked, refused, require};
 
 pub(super) async fn works(lab: &Lab<'_>) -> Checked {
     let key = lab.bucket_in_use().await?.key;
@@ -80,25 +80,4 @@ pub(super) async fn revoke_after_delete(lab: &Lab<'_>) -> Checked {
     // On most stores rights follow the name, so a key that was left behind would reach the next bucket to bear it.
     let (_, info) = lab.make(Bucket { title: Title::Reserved, ..by_name(&used.bucket) }).await?;
     used.key.on(&info).is_dead().await.map_err(|stop| stop.during("revoked while its bucket was gone"))
-}
-
-pub(super) async fn service_account(lab: &Lab<'_>) -> Checked {
-    lab.needs(feature::SERVICE_ACCOUNT)?;
-    let (bucket, _) = lab.new_bucket().await?;
-    let identity = Identity::ServiceAccount { namespace: "conformance".into(), name: "application".into() };
-    let account = Account { identity, ..lab.account(&[(&bucket, Mode::ReadWrite)]) };
-    let first = match lab.grant(&account).await {
-        Err(failure) if failure.error.kind == ErrorKind::NeedsChange => skip!("not set up in this config: {failure}"),
-        granted => granted?,
-    };
-    let has = |key: &str| first.secrets.contains_key(key);
-    require!(
-        has(keys::S3_ROLE_ARN) || has(keys::GCS_SERVICE_ACCOUNT),
-        "the credentials name no role or service account"
-    );
-    require!(!has(keys::S3_SECRET_ACCESS_KEY) && !has(keys::GCS_ACCESS_SECRET), "a key was issued as well");
-    require!(lab.grant(&account).await?.secrets == first.secrets, "a repeated grant gave another role");
-    lab.revoke(&account).await?;
-    lab.note("the role was not assumed: that takes a cluster's token");
-    Ok(())
 }

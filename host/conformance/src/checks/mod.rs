@@ -11,6 +11,7 @@ mod lock;
 mod narrow;
 mod optional;
 mod rights;
+mod service_account;
 mod stale;
 mod sweep;
 mod titles;
@@ -18,6 +19,7 @@ mod titles;
 use futures::future::LocalBoxFuture;
 
 pub(crate) use self::basics::CONFIDENTIAL;
+pub use self::service_account::AppToken;
 use crate::lab::Lab;
 use crate::verdict::Checked;
 
@@ -86,7 +88,7 @@ pub const CHECKS: &[Check] = checks! {
     STORE "feature/configure-bucket" rights::configure_bucket, "only that extra lets a key set lifecycle and CORS rules";
     STORE "feature/keep-versions" narrow::keep_versions, "with that extra a key deletes, and destroys no version";
     STORE "feature/prefix" narrow::prefix, "with that extra a key reaches, lists and copies only its prefix";
-    STORE "feature/service-account" grants::service_account, "a ServiceAccount gets a role and no key";
+    STORE "feature/service-account" service_account::gets_a_role, "a ServiceAccount gets a role of its own, and no key";
 
     STORE "delete/objects" emptying::objects, "objects stop a delete, unless it purges";
     STORE "delete/old-versions" emptying::old_versions, "old versions stop a delete, unless it purges";

@@ -63,6 +63,7 @@ impl Recording {
             patience: patience.map_err(|error| format!("the recording's patienceSeconds: {error}"))?,
             thorough: false,
             inventory: None,
+            app_token: None,
             bucket_parameters: self.bucket_parameters.clone(),
             account_parameters: self.account_parameters.clone(),
         };

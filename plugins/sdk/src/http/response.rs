@@ -143,7 +143,9 @@ impl Response {
             | ("IllegalLocationConstraintException" | "InvalidLocationConstraint", _) => {
                 change("set the driver's config key \"region\" to the store's region")
             }
-            ("KeyBasedAuthenticationNotPermitted", _) => change("allow Shared Key access on the storage account"),
+            ("KeyBasedAuthenticationNotPermitted", _) => change(
+                "allow Shared Key access on the storage account, since only a token that its key signs can be revoked alone",
+            ),
             ("ContainerHasLegalHold" | "ContainerHasImmutabilityPolicy" | "ContainerProtectedFromDeletion", _)
             | ("ContainerImmutabilityPolicyLocked" | "ContainerImmutableStorageWithVersioningEnabled", _) => {
                 change("lift the container's legal hold, or wait for its retention to end")

@@ -110,8 +110,11 @@ impl Client {
             // MinIO says "no tags" of a missing bucket too.
             return Ok(self.exists(bucket)?.then(Tags::new));
         };
-        let pair = |tag: &Element| Ok((tag.require("Key")?.to_owned(), tag.find("Value").unwrap_or_default().into()));
-        reply.all("Tag").into_iter().map(pair).collect::<Result<_>>().map(Some)
+        let mut tags = Tags::new();
+        for tag in reply.all("Tag") {
+            tags.insert(tag.require("Key")?.to_owned(), tag.find("Value").unwrap_or_default().to_owned());
+        }
+        Ok(Some(tags))
     }
 
     fn exists(&self, bucket: &str) -> Result<bool> {

@@ -95,7 +95,8 @@ fn fields_of(action: &Element) -> Value {
 
 pub(super) fn to_json(rule: &Element) -> Value {
     let text = |name: &str| Some((name.to_owned(), json!(rule.find(name).filter(|text| !text.is_empty())?)));
-    let mut fields: Map<_, _> = ["ID", "Status", "Prefix"].into_iter().filter_map(text).collect();
+    let mut fields = Map::new();
+    fields.extend(["ID", "Status", "Prefix"].into_iter().filter_map(text));
     let size = |name: &str| Some((name.to_owned(), json!(rule.find(name)?.parse::<u64>().ok()?)));
     fields.extend(SIZES.into_iter().filter_map(size));
     let mut tags = rule.all("Tag");

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    net::Ipv4Addr,
     path::{Path, PathBuf},
 };
 
@@ -13,9 +14,11 @@ use super::Store;
 use crate::{Port, Process, S3, command, has_system_tool, paths::tools_dir, run, scratch, skip};
 
 #[derive(Clone, Copy)]
-pub(super) enum Release {
+pub(crate) enum Release {
     /// Ceph 20, which `cargo xtask tools` unpacks.
     Current,
+    /// The same, with its STS on.
+    WithSts,
     /// The one that the system has installed.
     System,
 }
@@ -49,13 +52,26 @@ impl Store {
         let ceph: &Ceph = self.servers.downcast_ref().context("this store is not Ceph")?;
         run(&mut ceph.site.command("radosgw-admin", args)?).await
     }
+
+    /// Has Ceph trust the tokens of an issuer for this audience. Returns the store with the config for that.
+    pub async fn trust(&self, issuer: &str, audience: &str) -> Result<Self> {
+        let capabilities = [("caps", ""), ("uid", "admin"), ("user-caps", "roles=*;oidc-provider=*")];
+        self.admin()?.call("PUT", "admin/user", &capabilities, "").await?;
+        // The gateway demands a thumbprint, and does not use it for keys that come without a certificate.
+        let provider =
+            [("Url", issuer), ("ClientIDList.member.1", audience), ("ThumbprintList.member.1", &"0".repeat(40))];
+        let made = self.admin()?.iam("CreateOpenIDConnectProvider", &provider).await?;
+        Ok(self.clone().with_config("oidcProviderArn", super::xml_text(&made, "OpenIDConnectProviderArn")?))
+    }
 }
 
 /// Two for the monitor and the gateway, and the rest for the OSD to choose from.
 const PORTS: usize = 12;
+/// A test's issuer is not in the system's roots, and the gateway takes no others.
+const STS: &str = "[client.rgw]\nrgw_s3_auth_use_sts = true\nrgw_sts_key = 0123456789abcdef\nrgw_verify_ssl = false\n";
 const OSD_ID: &str = "6f0a3c1e-0000-4000-8000-000000000000";
 
-fn config(root: &Path, unpacked: Option<&Path>, fsid: &str, ports: &[Port; PORTS]) -> String {
+fn config(root: &Path, unpacked: Option<&Path>, fsid: &str, ip: Ipv4Addr, ports: &[Port; PORTS]) -> String {
     let [monitor, gateway, first, .., last] = ports;
     let root = root.display();
     let folders = [("erasure_code_dir", "lib/erasure-code"), ("plugin_dir", "lib"), ("osd_class_dir", "classes")];
@@ -91,7 +107,7 @@ fn config(root: &Path, unpacked: Option<&Path>, fsid: &str, ports: &[Port; PORTS
         osd_pool_default_pg_num = 1
         osd_pool_default_pg_autoscale_mode = off
         rgw_data = {root}/rgw
-        rgw_frontends = beast endpoint=127.0.0.1:{gateway} tcp_nodelay=1
+        rgw_frontends = beast endpoint={ip}:{gateway} tcp_nodelay=1
         rgw_thread_pool_size = 16
         rgw_override_bucket_index_max_shards = 1
         [osd]
@@ -101,9 +117,9 @@ fn config(root: &Path, unpacked: Option<&Path>, fsid: &str, ports: &[Port; PORTS
     settings.lines().map(|line| format!("{}\n", line.trim())).collect()
 }
 
-/// `None` if the calling test is skipped.
-pub(super) async fn start(release: Release) -> Result<Option<Store>> {
-    let unpacked = matches!(release, Release::Current).then_some(tools_dir()?.join("ceph"));
+/// The gateway listens on `ip`, an address of `lo`. `None` if the calling test is skipped.
+pub(crate) async fn start(release: Release, ip: Ipv4Addr) -> Result<Option<Store>> {
+    let unpacked = (!matches!(release, Release::System)).then_some(tools_dir()?.join("ceph"));
     if !has_system_tool("radosgw")? {
         return Ok(None);
     }
@@ -113,7 +129,8 @@ pub(super) async fn start(release: Release) -> Result<Option<Store>> {
     let (site, ports) = (Site { folder: scratch()?, unpacked }, Port::reserve_consecutive::<PORTS>()?);
     let root = site.folder.path();
     let fsid = format!("{:08x}-0000-4000-8000-000000000000", fastrand::u32(..));
-    fs::write(root.join("ceph.conf"), config(root, site.unpacked.as_deref(), &fsid, &ports))?;
+    let sts = if matches!(release, Release::WithSts) { STS } else { "" };
+    fs::write(root.join("ceph.conf"), config(root, site.unpacked.as_deref(), &fsid, ip, &ports) + sts)?;
     fs::write(root.join("keyring"), "")?;
     fs::create_dir(root.join("osd"))?;
     let ceph = |program: &str, args: &[&str]| site.command(program, args);
@@ -126,7 +143,7 @@ pub(super) async fn start(release: Release) -> Result<Option<Store>> {
     run(&mut ceph("ceph-osd", &["-i", "0", "--mkfs", "--osd-uuid", OSD_ID])?).await?;
     let osd = Process::spawn(&mut ceph("ceph-osd", &["-f", "-i", "0"])?)?;
 
-    let admin = S3::new(&format!("http://{}", ports[1].address()), "us-east-1", "ceph-admin", "ceph-admin-secret");
+    let admin = S3::new(&format!("http://{ip}:{}", ports[1]), "us-east-1", "ceph-admin", "ceph-admin-secret");
     let create_admin = [
         ["user", "create"],
         ["--uid", "admin"],

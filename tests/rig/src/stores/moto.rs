@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Store, xml_text};
-use crate::{Port, Process, S3, command, http};
+use crate::{Issuer, Port, Process, S3, command, http};
 
 const OIDC_PROVIDER: &str = "arn:aws:iam::123456789012:oidc-provider/oidc.example.com/id/cluster";
 
@@ -27,6 +27,9 @@ pub(super) async fn start() -> Result<Store> {
     anyone.iam("PutUserPolicy", &[user, ("PolicyName", "all"), ("PolicyDocument", &everything.to_string())]).await?;
     let key = anyone.iam("CreateAccessKey", &[user]).await?;
     let admin = S3::new(&endpoint, "us-east-1", xml_text(&key, "AccessKeyId")?, xml_text(&key, "SecretAccessKey")?);
+    let issuer = ("Url", "https://oidc.example.com/id/cluster");
+    let clients = [("ClientIDList.member.1", Issuer::AUDIENCE), ("ThumbprintList.member.1", &"0".repeat(40))];
+    anyone.iam("CreateOpenIDConnectProvider", &[&[issuer][..], &clients].concat()).await?;
     let enforce = http()?.post(format!("{endpoint}/moto-api/reset-auth")).header("content-type", "text/plain");
     enforce.body("0").send().await?.error_for_status()?;
     // The first request loads moto's S3, which would eat into a driver's time limit.

@@ -1,6 +1,6 @@
 //! Any store, as its driver needs to know it.
 
-use std::{any::Any, collections::BTreeMap, sync::Arc};
+use std::{any::Any, collections::BTreeMap, net::Ipv4Addr, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -27,14 +27,15 @@ impl From<Minio> for Store {
 
 impl Store {
     /// Starts the store of `minio`, `ceph-rgw`, `garage`, `seaweedfs`, `aws` or `azure`.
-    /// `older-ceph` is the release that the system has.
+    /// `older-ceph` is the release that the system has, and `ceph-with-sts` gives sessions.
     ///
     /// `None` if Ceph isn't installed. The calling test is then [skipped](crate::skip) and should return.
     pub async fn start(driver: &str) -> Result<Option<Self>> {
         Ok(Some(match driver {
             "minio" => Minio::start().await?.into(),
-            "ceph-rgw" => return ceph::start(ceph::Release::Current).await,
-            "older-ceph" => return ceph::start(ceph::Release::System).await,
+            "ceph-rgw" => return ceph::start(ceph::Release::Current, Ipv4Addr::LOCALHOST).await,
+            "ceph-with-sts" => return ceph::start(ceph::Release::WithSts, Ipv4Addr::LOCALHOST).await,
+            "older-ceph" => return ceph::start(ceph::Release::System, Ipv4Addr::LOCALHOST).await,
             "garage" => garage::start().await?,
             "seaweedfs" => seaweedfs::start().await?,
             "aws" => moto::start().await?,

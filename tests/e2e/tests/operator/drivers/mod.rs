@@ -9,6 +9,7 @@ mod refusals;
 mod reloads;
 mod status;
 mod tls;
+mod token;
 
 use std::fs;
 

@@ -3,6 +3,7 @@
 mod apps;
 mod load;
 mod release;
+mod tokens;
 
 use std::{path::Path, time::Instant};
 

@@ -82,7 +82,9 @@ pub(super) fn to_xml(rule: &Value) -> Element {
 
 fn fields_of(action: &Element) -> Value {
     let number = |name: &str| Some((name.to_owned(), json!(action.find(name)?.parse::<u64>().ok()?)));
-    let mut fields: Map<_, _> = NUMBERS.into_iter().filter_map(number).collect();
+    // Collecting would link in a further copy of the sort.
+    let mut fields = Map::new();
+    fields.extend(NUMBERS.into_iter().filter_map(number));
     fields.extend(action.find("StorageClass").map(|class| ("StorageClass".to_owned(), json!(class))));
     // Stores write the time of day, which is always midnight, in several ways.
     let day = action.find("Date").and_then(|date| date.get(..10));

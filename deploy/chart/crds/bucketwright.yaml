@@ -37,6 +37,7 @@ spec:
         description: "A storage driver: where its WebAssembly module comes from, and which store it talks to."
         properties:
           spec:
+            description: What is asked for.
             properties:
               aliases:
                 description: Other driver or provisioner names to serve.
@@ -69,10 +70,13 @@ spec:
                   defaults to `ca.crt`.
                 properties:
                   configMap:
+                    description: A ConfigMap that holds the PEM text.
                     properties:
                       key:
+                        description: The key that holds the content. The field that refers to it gives the default.
                         type: string
                       name:
+                        description: Its name, in the controller's namespace.
                         type: string
                     required:
                     - name
@@ -81,10 +85,13 @@ spec:
                     description: The PEM text itself.
                     type: string
                   secret:
+                    description: A Secret that holds the PEM text.
                     properties:
                       key:
+                        description: The key that holds the content. The field that refers to it gives the default.
                         type: string
                       name:
+                        description: Its name, in the controller's namespace.
                         type: string
                     required:
                     - name
@@ -106,6 +113,7 @@ spec:
                       `accessKeyId: AccessKey`.
                     type: object
                   name:
+                    description: A Secret in the controller's namespace.
                     type: string
                 required:
                 - name
@@ -156,6 +164,7 @@ spec:
                       `accessKeyId: AccessKey`.
                     type: object
                   name:
+                    description: A Secret in the controller's namespace.
                     type: string
                 required:
                 - name
@@ -179,7 +188,7 @@ spec:
                 description: "Where the WebAssembly module comes from: exactly one of the three."
                 properties:
                   bundled:
-                    description: The name of a driver in the host's `--driver-dir`, such as `minio`.
+                    description: The name of a driver in the controller's `--driver-dir`, such as `minio`.
                     type: string
                   configMap:
                     description: >-
@@ -187,8 +196,10 @@ spec:
                       there is, or else `driver.wasm`.
                     properties:
                       key:
+                        description: The key that holds the content. The field that refers to it gives the default.
                         type: string
                       name:
+                        description: Its name, in the controller's namespace.
                         type: string
                     required:
                     - name
@@ -200,10 +211,13 @@ spec:
                         description: Certificates of the registry's private CA. The key defaults to `ca.crt`.
                         properties:
                           configMap:
+                            description: A ConfigMap that holds the PEM text.
                             properties:
                               key:
+                                description: The key that holds the content. The field that refers to it gives the default.
                                 type: string
                               name:
+                                description: Its name, in the controller's namespace.
                                 type: string
                             required:
                             - name
@@ -212,10 +226,13 @@ spec:
                             description: The PEM text itself.
                             type: string
                           secret:
+                            description: A Secret that holds the PEM text.
                             properties:
                               key:
+                                description: The key that holds the content. The field that refers to it gives the default.
                                 type: string
                               name:
+                                description: Its name, in the controller's namespace.
                                 type: string
                             required:
                             - name
@@ -241,6 +258,7 @@ spec:
                               `accessKeyId: AccessKey`.
                             type: object
                           name:
+                            description: A Secret in the controller's namespace.
                             type: string
                         required:
                         - name
@@ -252,10 +270,13 @@ spec:
                         items:
                           properties:
                             configMap:
+                              description: A ConfigMap that holds the PEM text.
                               properties:
                                 key:
+                                  description: The key that holds the content. The field that refers to it gives the default.
                                   type: string
                                 name:
+                                  description: Its name, in the controller's namespace.
                                   type: string
                               required:
                               - name
@@ -264,10 +285,13 @@ spec:
                               description: The PEM text itself.
                               type: string
                             secret:
+                              description: A Secret that holds the PEM text.
                               properties:
                                 key:
+                                  description: The key that holds the content. The field that refers to it gives the default.
                                   type: string
                                 name:
+                                  description: Its name, in the controller's namespace.
                                   type: string
                               required:
                               - name
@@ -298,6 +322,7 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               conditions:
                 description: |-
@@ -307,11 +332,13 @@ spec:
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       type: integer
                     reason:
@@ -321,6 +348,7 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
@@ -328,6 +356,7 @@ spec:
                 description: What the driver says of itself.
                 properties:
                   features:
+                    description: What it can do besides making buckets and read-write keys.
                     items:
                       type: string
                     type: array
@@ -336,6 +365,7 @@ spec:
                     items:
                       properties:
                         help:
+                          description: What its value means.
                           type: string
                         kind:
                           description: "`config`, `secret`, `bucket-parameter` or `account-parameter`."
@@ -344,18 +374,23 @@ spec:
                           description: Another value may mean another store.
                           type: boolean
                         name:
+                          description: The key.
                           type: string
                         required:
+                          description: It must be given.
                           type: boolean
                       type: object
                     type: array
                   name:
+                    description: The driver's own name, such as `minio`.
                     type: string
                   protocols:
+                    description: "What its buckets speak: `s3`, `azure` or `gcs`."
                     items:
                       type: string
                     type: array
                   version:
+                    description: The driver's own version.
                     type: string
                 type: object
               digest:
@@ -383,6 +418,7 @@ spec:
                 description: The SHA-256 of the module that serves, unzipped.
                 type: string
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
               specHash:
@@ -433,15 +469,19 @@ spec:
           revokes them.
         properties:
           spec:
+            description: What is asked for.
             properties:
               access:
                 description: The BucketAccess or ObjectBucketClaim.
                 properties:
                   name:
+                    description: The name of the object.
                     type: string
                   namespace:
+                    description: The namespace of the object.
                     type: string
                   uid:
+                    description: Tells the object from a later one of the same name.
                     type: string
                 required:
                 - namespace
@@ -455,13 +495,14 @@ spec:
                   properties:
                     doubtUntil:
                       description: >-
-                        Until then, a grant that got no answer may still land, so the account is
+                        Until then, a grant that got no answer may still take effect, so the account is
                         revoked again afterwards.
                       type: string
                     endedFor:
                       description: "For the audit log: what ended this key before its time."
                       type: string
                     expiresAt:
+                      description: When its key stops working by itself.
                       type: string
                     id:
                       description: The store's identifier, where it is not the name.
@@ -472,13 +513,16 @@ spec:
                         takes over.
                       type: string
                     issuedAt:
+                      description: When it was made or, if another provisioner made it, taken over.
                       type: string
                     issuedFor:
                       description: "For the audit log: what asked for this key, unless it is the first."
                       type: string
                     name:
+                      description: The name that the controller gave it.
                       type: string
                     revokeAt:
+                      description: When the controller will revoke it.
                       type: string
                     rights:
                       description: "For the audit log: the rights that this key has, if the record's have changed since."
@@ -497,6 +541,7 @@ spec:
                     state:
                       additionalProperties:
                         type: string
+                      description: What the driver asked to have kept for its later calls.
                       type: object
                   required:
                   - name
@@ -520,6 +565,7 @@ spec:
                 minimum: 0
                 type: integer
               grants:
+                description: What the keys may do, with one entry for each bucket.
                 items:
                   description: The rights on one bucket, and where they are published.
                   properties:
@@ -548,10 +594,12 @@ spec:
                         parameters:
                           additionalProperties:
                             type: string
+                          description: The class's parameters for the driver.
                           type: object
                         state:
                           additionalProperties:
                             type: string
+                          description: What the driver asked to have kept for its later calls.
                           type: object
                       required:
                       - name
@@ -566,10 +614,13 @@ spec:
                       description: A namespaced object, by identity.
                       properties:
                         name:
+                          description: The name of the object.
                           type: string
                         namespace:
+                          description: The namespace of the object.
                           type: string
                         uid:
+                          description: Tells the object from a later one of the same name.
                           type: string
                       required:
                       - namespace
@@ -588,6 +639,7 @@ spec:
                         Secret of its own.
                       type: boolean
                     mode:
+                      description: What the key may do in this bucket.
                       enum:
                       - ReadWrite
                       - ReadOnly
@@ -610,6 +662,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     secret:
+                      description: The Secret that holds the key.
                       type: string
                   required:
                   - bucket
@@ -658,6 +711,7 @@ spec:
                     description: The authentication type as the class spelt it.
                     type: string
                   class:
+                    description: The access's class.
                     type: string
                   driverName:
                     description: The driver's name as the class spelt it.
@@ -665,6 +719,7 @@ spec:
                   parameters:
                     additionalProperties:
                       type: string
+                    description: The class's parameters for the driver.
                     type: object
                   protocol:
                     description: "`s3`, `azure` or `gcs`."
@@ -684,6 +739,9 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               version:
+                description: >-
+                  The version of this format. A controller does not act on a higher one than its
+                  own.
                 minimum: 0
                 type: integer
             required:

@@ -9,6 +9,7 @@ use crate::{cosi_v1alpha2::ClaimAccess, record::Mode};
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AccessModes {
+    /// What the key may do with objects.
     pub object_data: Option<Mode>,
     /// If given, it must equal `objectData`.
     pub object_metadata: Option<Mode>,
@@ -20,6 +21,7 @@ pub struct AccessModes {
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = needs_a_mode)]
 pub struct WrittenClaimAccess {
+    /// The claim. It is in this namespace, unless `bucketwright.io/shared-from` names another.
     pub bucket_claim_name: String,
     /// The earlier spelling of `accessModes.objectData`.
     pub access_mode: Option<Mode>,

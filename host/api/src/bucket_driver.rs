@@ -1,4 +1,4 @@
-//! BucketDriver. Every Secret and ConfigMap that it names is in the host's own namespace.
+//! BucketDriver. Every Secret and ConfigMap that it names is in the controller's own namespace.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -70,7 +70,7 @@ pub struct Source {
     pub config_map: Option<KeyRef>,
     #[serde(skip_serializing_if = "is_default")]
     pub oci: Option<OciSource>,
-    /// The name of a driver in the host's `--driver-dir`, such as `minio`.
+    /// The name of a driver in the controller's `--driver-dir`, such as `minio`.
     #[serde(skip_serializing_if = "is_default")]
     pub bundled: Option<String>,
 }
@@ -111,6 +111,7 @@ impl ServiceAccountToken {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretRef {
+    /// A Secret in the controller's namespace.
     pub name: String,
     /// For a Secret whose keys have other names: each key that is needed, with the key that holds it, as in
     /// `accessKeyId: AccessKey`.
@@ -130,7 +131,9 @@ impl SecretRef {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct KeyRef {
+    /// Its name, in the controller's namespace.
     pub name: String,
+    /// The key that holds the content. The field that refers to it gives the default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub key: Option<String>,
 }
@@ -145,8 +148,10 @@ pub struct PemSource {
     /// The PEM text itself.
     #[serde(skip_serializing_if = "is_default")]
     pub pem: Option<String>,
+    /// A ConfigMap that holds the PEM text.
     #[serde(skip_serializing_if = "is_default")]
     pub config_map: Option<KeyRef>,
+    /// A Secret that holds the PEM text.
     #[serde(skip_serializing_if = "is_default")]
     pub secret: Option<KeyRef>,
 }
@@ -224,6 +229,7 @@ pub struct BucketDriverStatus {
     /// store failed.
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
+    /// The `metadata.generation` that the controller last saw.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
     /// What serves, or served last: the digest of the image, or for other sources that of the module.
@@ -245,9 +251,13 @@ pub struct BucketDriverStatus {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Description {
+    /// The driver's own name, such as `minio`.
     pub name: String,
+    /// The driver's own version.
     pub version: String,
+    /// What its buckets speak: `s3`, `azure` or `gcs`.
     pub protocols: Vec<String>,
+    /// What it can do besides making buckets and read-write keys.
     pub features: Vec<String>,
     /// The keys that it accepts.
     pub inputs: Vec<Input>,
@@ -256,10 +266,13 @@ pub struct Description {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Input {
+    /// The key.
     pub name: String,
     /// `config`, `secret`, `bucket-parameter` or `account-parameter`.
     pub kind: String,
+    /// What its value means.
     pub help: String,
+    /// It must be given.
     pub required: bool,
     /// Another value may mean another store.
     pub locates_store: bool,

@@ -26,7 +26,7 @@ pub struct BucketClass {
     /// `Delete` destroys the bucket with its claim. Anything else keeps it.
     #[serde(default = "retain")]
     pub deletion_policy: String,
-    /// Keys that start with `bucketwright.io/` are for the host, the rest for the driver.
+    /// Keys that start with `bucketwright.io/` are for the controller, the rest for the driver.
     #[serde(default)]
     pub parameters: Strings,
 }
@@ -39,7 +39,7 @@ pub struct BucketAccessClass {
     pub driver_name: String,
     /// `Key`, or `IAM` for a ServiceAccount.
     pub authentication_type: String,
-    /// Keys that start with `bucketwright.io/` are for the host, the rest for the driver.
+    /// Keys that start with `bucketwright.io/` are for the controller, the rest for the driver.
     #[serde(default)]
     pub parameters: Strings,
 }
@@ -66,9 +66,11 @@ pub struct BucketClaimSpec {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketClaimStatus {
+    /// The bucket exists, and an access can get a key to it.
     pub bucket_ready: bool,
     /// The Bucket that it is bound to.
     pub bucket_name: String,
+    /// `Ready` says whether it works and, if it does not, why.
     pub conditions: Vec<Condition>,
 }
 
@@ -83,11 +85,15 @@ pub struct Bucket {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketSpec {
+    /// The name of a BucketDriver, or one of its aliases.
     pub driver_name: String,
+    /// The class whose options and limits apply.
     pub bucket_class_name: String,
     /// The claim that it is bound to or reserved for. Without a namespace, any claim may bind it.
     pub bucket_claim: ObjectReference,
+    /// What the bucket must speak: `S3`, `Azure` or `GCP`.
     pub protocols: Vec<String>,
+    /// The class's parameters, as they were when the bucket was made.
     pub parameters: Strings,
     /// `Delete` destroys the bucket with its claim. Anything else keeps it.
     #[serde(default = "retain")]
@@ -100,9 +106,12 @@ pub struct BucketSpec {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketStatus {
+    /// The bucket exists on the store.
     pub bucket_ready: bool,
+    /// What the store calls the bucket.
     #[serde(rename = "bucketID")]
     pub bucket_id: String,
+    /// `Ready` says whether it works and, if it does not, why.
     pub conditions: Vec<Condition>,
 }
 
@@ -117,8 +126,9 @@ pub struct BucketAccess {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketAccessSpec {
+    /// The claim whose bucket the key is for. It is in this namespace, unless `bucketwright.io/shared-from` names another.
     pub bucket_claim_name: String,
-    /// Without it, the default class.
+    /// The class of the key. Without it, the default class.
     pub bucket_access_class_name: String,
     /// The Secret to make. It must not exist yet.
     pub credentials_secret_name: String,
@@ -131,8 +141,11 @@ pub struct BucketAccessSpec {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketAccessStatus {
+    /// What the store calls the key's account.
     #[serde(rename = "accountID")]
     pub account_id: String,
+    /// The key works, and is in the Secret.
     pub access_granted: bool,
+    /// `Ready` says whether it works and, if it does not, why.
     pub conditions: Vec<Condition>,
 }

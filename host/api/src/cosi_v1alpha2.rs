@@ -52,7 +52,9 @@ pub enum MultiBucketAccess {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct StatusError {
+    /// When it happened.
     pub time: String,
+    /// The cause, and what to do about it.
     pub message: String,
 }
 
@@ -68,8 +70,9 @@ pub struct BucketClass {
 pub struct BucketClassSpec {
     /// The name of a BucketDriver, or one of its aliases.
     pub driver_name: String,
+    /// `Delete` destroys the bucket with its claim. `Retain` keeps it.
     pub deletion_policy: DeletionPolicy,
-    /// Keys that start with `bucketwright.io/` are for the host, the rest for the driver.
+    /// Keys that start with `bucketwright.io/` are for the controller, the rest for the driver.
     #[serde(default)]
     pub parameters: Strings,
 }
@@ -86,8 +89,9 @@ pub struct BucketAccessClass {
 pub struct BucketAccessClassSpec {
     /// The name of a BucketDriver, or one of its aliases.
     pub driver_name: String,
+    /// `Key` puts a key in the Secret. `ServiceAccount` gives the rights to a ServiceAccount.
     pub authentication_type: AuthenticationType,
-    /// Keys that start with `bucketwright.io/` are for the host, the rest for the driver.
+    /// Keys that start with `bucketwright.io/` are for the controller, the rest for the driver.
     #[serde(default)]
     pub parameters: Strings,
     /// A list of modes, or such lists under `objectData`, `objectMetadata` and `bucketMetadata`.
@@ -114,16 +118,21 @@ pub struct BucketClaimSpec {
     pub bucket_class_name: String,
     /// A Bucket that an admin made for this claim.
     pub existing_bucket_name: String,
+    /// What the bucket must speak.
     pub protocols: Vec<Protocol>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketClaimStatus {
+    /// The bucket exists, and an access can get a key to it.
     pub ready_to_use: bool,
+    /// The Bucket that it is bound to.
     pub bound_bucket_name: String,
+    /// What the bucket speaks.
     pub protocols: Vec<Protocol>,
     pub error: Option<StatusError>,
+    /// `Ready` says whether it works and, if it does not, why.
     pub conditions: Vec<Condition>,
 }
 
@@ -138,11 +147,15 @@ pub struct Bucket {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BucketSpec {
+    /// The name of a BucketDriver, or one of its aliases.
     #[schemars(transform = crate::crd::immutable)]
     pub driver_name: String,
+    /// `Delete` destroys the bucket with its claim. `Retain` keeps it.
     pub deletion_policy: DeletionPolicy,
+    /// The class's parameters, as they were when the bucket was made.
     #[serde(default)]
     pub parameters: Strings,
+    /// What the bucket must speak.
     #[serde(default)]
     pub protocols: Vec<Protocol>,
     /// The claim that it is bound to or reserved for.
@@ -156,13 +169,17 @@ pub struct BucketSpec {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketStatus {
+    /// The bucket exists on the store.
     pub ready_to_use: bool,
+    /// What the store calls the bucket.
     #[serde(rename = "bucketID")]
     pub bucket_id: String,
+    /// What the bucket speaks.
     pub protocols: Vec<Protocol>,
     /// Connection details, under the keys that Secrets use.
     pub bucket_info: Strings,
     pub error: Option<StatusError>,
+    /// `Ready` says whether it works and, if it does not, why.
     pub conditions: Vec<Condition>,
 }
 
@@ -178,11 +195,13 @@ pub struct BucketAccess {
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = crate::crd::immutable)]
 pub struct BucketAccessSpec {
+    /// The claims whose buckets the key is for, each with a mode and a Secret.
     #[schemars(length(min = 1, max = 128))]
     pub bucket_claims: Vec<ClaimAccess>,
-    /// Without it, the default class.
+    /// The class of the key. Without it, the default class.
     #[serde(default)]
     pub bucket_access_class_name: String,
+    /// What the application speaks.
     pub protocol: Protocol,
     /// Needed when the class's authentication type is `ServiceAccount`.
     #[serde(default)]
@@ -201,23 +220,32 @@ pub struct ClaimAccess {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BucketAccessStatus {
+    /// The key works, and is in the Secrets.
     pub ready_to_use: bool,
     /// The first account. It does not change when keys are rotated.
     #[serde(rename = "accountID")]
     pub account_id: String,
+    /// The buckets that the key is for.
     pub accessed_buckets: Vec<AccessedBucket>,
+    /// The class's driver, as at the first grant.
     pub driver_name: String,
+    /// The class's authentication type, as at the first grant.
     pub authentication_type: Option<AuthenticationType>,
+    /// The class's parameters, as at the first grant.
     pub parameters: Strings,
     pub error: Option<StatusError>,
+    /// `Ready` says whether it works and, if it does not, why.
     pub conditions: Vec<Condition>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AccessedBucket {
+    /// The Bucket.
     pub bucket_name: String,
+    /// What the store calls the bucket.
     #[serde(rename = "bucketID")]
     pub bucket_id: String,
+    /// The claim that the Bucket is bound to.
     pub bucket_claim_name: String,
 }

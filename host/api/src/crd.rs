@@ -116,6 +116,11 @@ fn define<T: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
     if kind == Kind::AccessRecord {
         keep_unknown_fields(&mut schema["properties"]["spec"]);
     }
+    for (field, description) in [("spec", "What is asked for."), ("status", "What the controller reports.")] {
+        if let Some(field) = schema["properties"].get_mut(field) {
+            field["description"] = description.into();
+        }
+    }
     let mut columns: Vec<_> =
         columns.iter().map(|(name, path)| json!({"name": name, "type": "string", "jsonPath": path})).collect();
     columns.extend(further_columns(kind));
@@ -127,7 +132,9 @@ fn define<T: JsonSchema>(kind: Kind, columns: &[Column]) -> Value {
         // Helm and Flux take an object as ready unless its status says otherwise, for its present generation.
         status["default"] = json!({"conditions": [Condition::not_seen()]});
         if status["properties"].get("observedGeneration").is_none() {
-            status["properties"]["observedGeneration"] = json!({"type": "integer", "format": "int64"});
+            let description = "The `metadata.generation` that the controller last saw.";
+            status["properties"]["observedGeneration"] =
+                json!({"description": description, "type": "integer", "format": "int64"});
         }
         if kind.is_namespaced() {
             status["properties"]["summary"] = schema_of::<Summary>(false);
@@ -238,4 +245,33 @@ pub(crate) fn immutable(schema: &mut Schema) {
 
 pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each field below `schema`, by its path.
+    fn fields<'a>(path: &str, schema: &'a Value) -> Vec<(String, &'a Value)> {
+        let mut found = schema.get("items").map(|items| fields(path, items)).unwrap_or_default();
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let path = format!("{path}.{name}");
+            found.extend(fields(&path, field));
+            found.push((path, field));
+        }
+        found
+    }
+
+    #[test]
+    fn kubectl_explain_describes_every_field() {
+        for crd in own().into_iter().chain(Api::ALL.into_iter().flat_map(of)) {
+            let (kind, version) = (crd["spec"]["names"]["kind"].as_str().unwrap(), &crd["spec"]["versions"][0]);
+            let schema = &version["schema"]["openAPIV3Schema"];
+            let mut all = fields(kind, schema);
+            assert!(all.len() > 2, "{kind} has {} fields", all.len());
+            all.push((kind.to_owned(), schema));
+            let bare = all.iter().filter(|(_, field)| field["description"].as_str().is_none_or(str::is_empty));
+            assert_eq!(Vec::from_iter(bare.map(|(path, _)| path)), [""; 0], "in {}", version["name"]);
+        }
+    }
 }

@@ -32,12 +32,19 @@ pub type Strings = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ObjectReference {
+    /// The API version of the object.
     pub api_version: String,
+    /// The kind of the object.
     pub kind: String,
+    /// The namespace of the object.
     pub namespace: String,
+    /// The name of the object.
     pub name: String,
+    /// Tells the object from a later one of the same name.
     pub uid: String,
+    /// Not used.
     pub resource_version: String,
+    /// Not used.
     pub field_path: String,
 }
 

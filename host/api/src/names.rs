@@ -20,7 +20,7 @@ pub mod label {
     pub const MANAGED: &str = "bucketwright.io/managed";
 }
 
-/// Annotations that the host writes.
+/// Annotations that the controller writes.
 pub mod stored {
     /// On a Bucket: its [`BucketRecord`](crate::record::BucketRecord) as JSON.
     pub const RECORD: &str = "bucketwright.io/record";

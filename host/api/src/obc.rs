@@ -33,6 +33,7 @@ pub struct ObjectBucketClaim {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ObjectBucketClaimSpec {
+    /// The class of the bucket. Without it, the default class.
     pub storage_class_name: String,
     /// The exact name on the store. The controller fills it in when it generates one.
     pub bucket_name: String,
@@ -50,6 +51,7 @@ pub struct ObjectBucketClaimSpec {
 pub struct Status {
     /// `Pending`, `Bound` or `Released`.
     pub phase: String,
+    /// `Ready` says whether it works and, if it does not, why.
     pub conditions: Vec<Condition>,
 }
 
@@ -64,10 +66,13 @@ pub struct ObjectBucket {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ObjectBucketSpec {
+    /// The class whose options and limits apply.
     pub storage_class_name: String,
     /// `Delete` destroys the bucket with its claim. Anything else keeps it.
     pub reclaim_policy: String,
+    /// The claim that it is bound to.
     pub claim_ref: Option<ObjectReference>,
+    /// Where applications reach the bucket.
     pub endpoint: Option<Endpoint>,
     /// What an earlier provisioner recorded.
     #[schemars(schema_with = "crate::crd::any_object")]
@@ -80,11 +85,17 @@ pub struct ObjectBucketSpec {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Endpoint {
+    /// The store's host name.
     pub bucket_host: String,
+    /// The store's port.
     pub bucket_port: i32,
+    /// The name on the store.
     pub bucket_name: String,
+    /// The bucket's region.
     pub region: String,
+    /// Not used.
     pub sub_region: String,
+    /// Settings of the claim, as its provisioner recorded them.
     #[schemars(schema_with = "crate::crd::any_object")]
     pub additional_config: LooseMap,
 }

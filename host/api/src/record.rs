@@ -1,4 +1,4 @@
-//! What the host stores before it acts. These formats are released: add optional fields, and change nothing.
+//! What the controller stores before it acts. These formats are released: add optional fields, and change nothing.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +8,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Api, Key, Kind, Meta, Strings, is_default};
 
-/// A host refuses to act on a record with a higher version.
+/// A controller refuses to act on a record with a higher version.
 pub const VERSION: u32 = 1;
 
 /// A namespaced object, by identity.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Reference {
+    /// The namespace of the object.
     pub namespace: String,
+    /// The name of the object.
     pub name: String,
+    /// Tells the object from a later one of the same name.
     pub uid: String,
 }
 
@@ -56,8 +59,10 @@ pub struct Backend {
     /// The store's identifier, where it is not the name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub id: Option<String>,
+    /// What the driver asked to have kept for its later calls.
     #[serde(default, skip_serializing_if = "is_default")]
     pub state: Strings,
+    /// The class's parameters for the driver.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Strings,
 }
@@ -80,7 +85,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Whether the host makes and marks such a bucket.
+    /// Whether the controller makes and marks such a bucket.
     pub fn is_made_by_us(self) -> bool {
         matches!(self, Self::Generated | Self::Chosen)
     }
@@ -114,7 +119,7 @@ pub struct BucketRecord {
     /// When it was taken over from an earlier provisioner, which may have left grants unfinished.
     #[serde(default, skip_serializing_if = "is_default")]
     pub taken_over_at: Option<Timestamp>,
-    /// Until then, a create that got no answer may still land.
+    /// Until then, a create that got no answer may still take effect.
     #[serde(default, skip_serializing_if = "is_default")]
     pub doubt_until: Option<Timestamp>,
     /// What the last look at the store found wrong.
@@ -182,7 +187,9 @@ pub enum Trouble {
 /// How much a bucket held when it was last measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
+    /// The size of all objects.
     pub bytes: u64,
+    /// The number of objects.
     pub objects: u64,
 }
 
@@ -197,6 +204,7 @@ pub struct AccessRecord {
 // It has one writer, so the API server need not track who owns each field.
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct AccessRecordSpec {
+    /// The version of this format. A controller does not act on a higher one than its own.
     pub version: u32,
     pub api: Api,
     pub home: Home,
@@ -206,6 +214,7 @@ pub struct AccessRecordSpec {
     #[schemars(with = "String")]
     pub recorded_at: Timestamp,
     pub terms: Terms,
+    /// What the keys may do, with one entry for each bucket.
     pub grants: Vec<Grant>,
     /// The class's `bucketwright.io/` options, kept for when the class is gone.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -227,6 +236,7 @@ pub struct AccessRecordSpec {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
+    /// The access's class.
     pub class: String,
     /// The driver's name as the class spelt it.
     pub driver_name: String,
@@ -241,6 +251,7 @@ pub struct Terms {
     /// Set when the application proves itself with this ServiceAccount and not with a key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub service_account: Option<String>,
+    /// The class's parameters for the driver.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Strings,
 }
@@ -252,7 +263,9 @@ pub struct Grant {
     pub bucket: String,
     pub claim: Reference,
     pub backend: Backend,
+    /// What the key may do in this bucket.
     pub mode: Mode,
+    /// The Secret that holds the key.
     pub secret: String,
     /// Connection details, from the driver.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -295,25 +308,30 @@ impl Mode {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Account {
+    /// The name that the controller gave it.
     pub name: String,
     pub stage: Stage,
+    /// When it was made or, if another provisioner made it, taken over.
     #[schemars(with = "String")]
     pub issued_at: Timestamp,
     /// The store's identifier, where it is not the name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub id: Option<String>,
+    /// What the driver asked to have kept for its later calls.
     #[serde(default, skip_serializing_if = "is_default")]
     pub state: Strings,
     /// The cluster that made it, if not the record's. It is not revoked until an admin takes over.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited_from: Option<String>,
+    /// When its key stops working by itself.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>")]
     pub expires_at: Option<Timestamp>,
+    /// When the controller will revoke it.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>")]
     pub revoke_at: Option<Timestamp>,
-    /// Until then, a grant that got no answer may still land, so the account is revoked again afterwards.
+    /// Until then, a grant that got no answer may still take effect, so the account is revoked again afterwards.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>")]
     pub doubt_until: Option<Timestamp>,

@@ -10,6 +10,7 @@ use crate::{Key, is_default};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Condition {
+    /// What the condition is about, such as `Ready`.
     #[serde(rename = "type")]
     pub type_: String,
     /// `True`, `False` or `Unknown`.
@@ -18,7 +19,9 @@ pub struct Condition {
     pub reason: String,
     /// The cause, and what to do about it.
     pub message: String,
+    /// When `status` last changed.
     pub last_transition_time: String,
+    /// The `metadata.generation` that the condition is about.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
 }

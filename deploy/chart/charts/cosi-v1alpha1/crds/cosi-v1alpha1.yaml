@@ -50,8 +50,8 @@ spec:
             additionalProperties:
               type: string
             description: >-
-              Keys that start with `bucketwright.io/` are for the host, the rest for the
-              driver.
+              Keys that start with `bucketwright.io/` are for the controller, the rest for
+              the driver.
             type: object
         required:
         - driverName
@@ -109,8 +109,8 @@ spec:
             additionalProperties:
               type: string
             description: >-
-              Keys that start with `bucketwright.io/` are for the host, the rest for the
-              driver.
+              Keys that start with `bucketwright.io/` are for the controller, the rest for
+              the driver.
             type: object
         required:
         - driverName
@@ -177,6 +177,7 @@ spec:
         description: Asks for a bucket.
         properties:
           spec:
+            description: What is asked for.
             properties:
               bucketClassName:
                 description: The class of a new bucket. Without it, the default class.
@@ -200,21 +201,26 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               bucketName:
                 description: The Bucket that it is bound to.
                 type: string
               bucketReady:
+                description: The bucket exists, and an access can get a key to it.
                 type: boolean
               conditions:
+                description: "`Ready` says whether it works and, if it does not, why."
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       type: integer
                     reason:
@@ -224,10 +230,12 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
               summary:
@@ -308,9 +316,11 @@ spec:
                     description: What the bucket held when it was last measured.
                     properties:
                       bytes:
+                        description: The size of all objects.
                         minimum: 0
                         type: integer
                       objects:
+                        description: The number of objects.
                         minimum: 0
                         type: integer
                     required:
@@ -369,6 +379,7 @@ spec:
         description: One bucket on a store.
         properties:
           spec:
+            description: What is asked for.
             properties:
               bucketClaim:
                 description: >-
@@ -376,27 +387,36 @@ spec:
                   may bind it.
                 properties:
                   apiVersion:
+                    description: The API version of the object.
                     type: string
                   fieldPath:
+                    description: Not used.
                     type: string
                   kind:
+                    description: The kind of the object.
                     type: string
                   name:
+                    description: The name of the object.
                     type: string
                   namespace:
+                    description: The namespace of the object.
                     type: string
                   resourceVersion:
+                    description: Not used.
                     type: string
                   uid:
+                    description: Tells the object from a later one of the same name.
                     type: string
                 type: object
               bucketClassName:
+                description: The class whose options and limits apply.
                 type: string
               deletionPolicy:
                 default: Retain
                 description: "`Delete` destroys the bucket with its claim. Anything else keeps it."
                 type: string
               driverName:
+                description: The name of a BucketDriver, or one of its aliases.
                 type: string
               existingBucketID:
                 description: The name of a bucket that is already on the store.
@@ -404,8 +424,10 @@ spec:
               parameters:
                 additionalProperties:
                   type: string
+                description: The class's parameters, as they were when the bucket was made.
                 type: object
               protocols:
+                description: "What the bucket must speak: `S3`, `Azure` or `GCP`."
                 items:
                   type: string
                 type: array
@@ -420,20 +442,26 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               bucketID:
+                description: What the store calls the bucket.
                 type: string
               bucketReady:
+                description: The bucket exists on the store.
                 type: boolean
               conditions:
+                description: "`Ready` says whether it works and, if it does not, why."
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       type: integer
                     reason:
@@ -443,10 +471,12 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
             type: object
@@ -502,11 +532,15 @@ spec:
         description: Asks for keys to a claim's bucket, in a Secret.
         properties:
           spec:
+            description: What is asked for.
             properties:
               bucketAccessClassName:
-                description: Without it, the default class.
+                description: The class of the key. Without it, the default class.
                 type: string
               bucketClaimName:
+                description: >-
+                  The claim whose bucket the key is for. It is in this namespace, unless
+                  `bucketwright.io/shared-from` names another.
                 type: string
               credentialsSecretName:
                 description: The Secret to make. It must not exist yet.
@@ -528,20 +562,26 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               accessGranted:
+                description: The key works, and is in the Secret.
                 type: boolean
               accountID:
+                description: What the store calls the key's account.
                 type: string
               conditions:
+                description: "`Ready` says whether it works and, if it does not, why."
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       type: integer
                     reason:
@@ -551,10 +591,12 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
               summary:
@@ -635,9 +677,11 @@ spec:
                     description: What the bucket held when it was last measured.
                     properties:
                       bytes:
+                        description: The size of all objects.
                         minimum: 0
                         type: integer
                       objects:
+                        description: The number of objects.
                         minimum: 0
                         type: integer
                     required:

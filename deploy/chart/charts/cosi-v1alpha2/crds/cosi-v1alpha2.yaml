@@ -40,8 +40,10 @@ spec:
         description: Says which driver makes a claim's bucket, and what becomes of the data.
         properties:
           spec:
+            description: What is asked for.
             properties:
               deletionPolicy:
+                description: "`Delete` destroys the bucket with its claim. `Retain` keeps it."
                 enum:
                 - Retain
                 - Delete
@@ -53,8 +55,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  Keys that start with `bucketwright.io/` are for the host, the rest for the
-                  driver.
+                  Keys that start with `bucketwright.io/` are for the controller, the rest for
+                  the driver.
                 type: object
             required:
             - driverName
@@ -110,8 +112,10 @@ spec:
         description: Says which driver grants an access, and what an access may ask for.
         properties:
           spec:
+            description: What is asked for.
             properties:
               authenticationType:
+                description: "`Key` puts a key in the Secret. `ServiceAccount` gives the rights to a ServiceAccount."
                 enum:
                 - Key
                 - ServiceAccount
@@ -134,8 +138,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  Keys that start with `bucketwright.io/` are for the host, the rest for the
-                  driver.
+                  Keys that start with `bucketwright.io/` are for the controller, the rest for
+                  the driver.
                 type: object
             required:
             - driverName
@@ -208,6 +212,7 @@ spec:
         description: Asks for a bucket.
         properties:
           spec:
+            description: What is asked for.
             properties:
               bucketClassName:
                 description: >-
@@ -218,6 +223,7 @@ spec:
                 description: A Bucket that an admin made for this claim.
                 type: string
               protocols:
+                description: What the bucket must speak.
                 items:
                   enum:
                   - S3
@@ -239,18 +245,23 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               boundBucketName:
+                description: The Bucket that it is bound to.
                 type: string
               conditions:
+                description: "`Ready` says whether it works and, if it does not, why."
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       type: integer
                     reason:
@@ -260,6 +271,7 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
@@ -267,14 +279,18 @@ spec:
                 description: The present failure. It is cleared on success.
                 properties:
                   message:
+                    description: The cause, and what to do about it.
                     type: string
                   time:
+                    description: When it happened.
                     type: string
                 type: object
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
               protocols:
+                description: What the bucket speaks.
                 items:
                   enum:
                   - S3
@@ -283,6 +299,7 @@ spec:
                   type: string
                 type: array
               readyToUse:
+                description: The bucket exists, and an access can get a key to it.
                 type: boolean
               summary:
                 description: "The bucket and key as they are now. It is there to be read: the controller decides nothing by it."
@@ -362,9 +379,11 @@ spec:
                     description: What the bucket held when it was last measured.
                     properties:
                       bytes:
+                        description: The size of all objects.
                         minimum: 0
                         type: integer
                       objects:
+                        description: The number of objects.
                         minimum: 0
                         type: integer
                     required:
@@ -425,31 +444,41 @@ spec:
         description: One bucket on a store.
         properties:
           spec:
+            description: What is asked for.
             properties:
               bucketClaimRef:
                 description: The claim that it is bound to or reserved for.
                 properties:
                   apiVersion:
+                    description: The API version of the object.
                     type: string
                   fieldPath:
+                    description: Not used.
                     type: string
                   kind:
+                    description: The kind of the object.
                     type: string
                   name:
+                    description: The name of the object.
                     type: string
                   namespace:
+                    description: The namespace of the object.
                     type: string
                   resourceVersion:
+                    description: Not used.
                     type: string
                   uid:
+                    description: Tells the object from a later one of the same name.
                     type: string
                 type: object
               deletionPolicy:
+                description: "`Delete` destroys the bucket with its claim. `Retain` keeps it."
                 enum:
                 - Retain
                 - Delete
                 type: string
               driverName:
+                description: The name of a BucketDriver, or one of its aliases.
                 type: string
                 x-kubernetes-validations:
                 - message: cannot be changed; make a new object instead
@@ -463,8 +492,10 @@ spec:
               parameters:
                 additionalProperties:
                   type: string
+                description: The class's parameters, as they were when the bucket was made.
                 type: object
               protocols:
+                description: What the bucket must speak.
                 items:
                   enum:
                   - S3
@@ -487,8 +518,10 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               bucketID:
+                description: What the store calls the bucket.
                 type: string
               bucketInfo:
                 additionalProperties:
@@ -496,14 +529,17 @@ spec:
                 description: Connection details, under the keys that Secrets use.
                 type: object
               conditions:
+                description: "`Ready` says whether it works and, if it does not, why."
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       type: integer
                     reason:
@@ -513,6 +549,7 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
@@ -520,14 +557,18 @@ spec:
                 description: The present failure. It is cleared on success.
                 properties:
                   message:
+                    description: The cause, and what to do about it.
                     type: string
                   time:
+                    description: When it happened.
                     type: string
                 type: object
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
               protocols:
+                description: What the bucket speaks.
                 items:
                   enum:
                   - S3
@@ -536,6 +577,7 @@ spec:
                   type: string
                 type: array
               readyToUse:
+                description: The bucket exists on the store.
                 type: boolean
             type: object
         required:
@@ -589,11 +631,13 @@ spec:
         description: Asks for one key to the buckets of one or more claims.
         properties:
           spec:
+            description: What is asked for.
             properties:
               bucketAccessClassName:
-                description: Without it, the default class.
+                description: The class of the key. Without it, the default class.
                 type: string
               bucketClaims:
+                description: The claims whose buckets the key is for, each with a mode and a Secret.
                 items:
                   properties:
                     accessMode:
@@ -614,6 +658,7 @@ spec:
                           - WriteOnly
                           type: string
                         objectData:
+                          description: What the key may do with objects.
                           enum:
                           - ReadWrite
                           - ReadOnly
@@ -631,6 +676,9 @@ spec:
                       description: The Secret to make for this claim. It must not exist yet.
                       type: string
                     bucketClaimName:
+                      description: >-
+                        The claim. It is in this namespace, unless `bucketwright.io/shared-from` names
+                        another.
                       type: string
                   required:
                   - bucketClaimName
@@ -643,6 +691,7 @@ spec:
                 minItems: 1
                 type: array
               protocol:
+                description: What the application speaks.
                 enum:
                 - S3
                 - Azure
@@ -668,15 +717,20 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               accessedBuckets:
+                description: The buckets that the key is for.
                 items:
                   properties:
                     bucketClaimName:
+                      description: The claim that the Bucket is bound to.
                       type: string
                     bucketID:
+                      description: What the store calls the bucket.
                       type: string
                     bucketName:
+                      description: The Bucket.
                       type: string
                   required:
                   - bucketName
@@ -688,19 +742,23 @@ spec:
                 description: The first account. It does not change when keys are rotated.
                 type: string
               authenticationType:
+                description: The class's authentication type, as at the first grant.
                 enum:
                 - Key
                 - ServiceAccount
                 type: string
               conditions:
+                description: "`Ready` says whether it works and, if it does not, why."
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       type: integer
                     reason:
@@ -710,27 +768,34 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
               driverName:
+                description: The class's driver, as at the first grant.
                 type: string
               error:
                 description: The present failure. It is cleared on success.
                 properties:
                   message:
+                    description: The cause, and what to do about it.
                     type: string
                   time:
+                    description: When it happened.
                     type: string
                 type: object
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
               parameters:
                 additionalProperties:
                   type: string
+                description: The class's parameters, as at the first grant.
                 type: object
               readyToUse:
+                description: The key works, and is in the Secrets.
                 type: boolean
               summary:
                 description: "The bucket and key as they are now. It is there to be read: the controller decides nothing by it."
@@ -810,9 +875,11 @@ spec:
                     description: What the bucket held when it was last measured.
                     properties:
                       bytes:
+                        description: The size of all objects.
                         minimum: 0
                         type: integer
                       objects:
+                        description: The number of objects.
                         minimum: 0
                         type: integer
                     required:

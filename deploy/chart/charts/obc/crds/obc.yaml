@@ -67,6 +67,7 @@ spec:
           both named like the claim.
         properties:
           spec:
+            description: What is asked for.
             properties:
               additionalConfig:
                 description: Settings such as `maxSize`, as far as the class allows them.
@@ -83,6 +84,7 @@ spec:
                 description: Filled in by the controller.
                 type: string
               storageClassName:
+                description: The class of the bucket. Without it, the default class.
                 type: string
             type: object
           status:
@@ -95,16 +97,20 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               conditions:
+                description: "`Ready` says whether it works and, if it does not, why."
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       nullable: true
                       type: integer
@@ -115,10 +121,12 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
               phase:
@@ -202,9 +210,11 @@ spec:
                     description: What the bucket held when it was last measured.
                     properties:
                       bytes:
+                        description: The size of all objects.
                         minimum: 0
                         type: integer
                       objects:
+                        description: The number of objects.
                         minimum: 0
                         type: integer
                     required:
@@ -263,6 +273,7 @@ spec:
         description: One claim's bucket on a store.
         properties:
           spec:
+            description: What is asked for.
             properties:
               additionalState:
                 description: What an earlier provisioner recorded.
@@ -275,47 +286,62 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               claimRef:
-                description: Kubernetes's reference to any object. Empty fields are unset.
+                description: The claim that it is bound to.
                 nullable: true
                 properties:
                   apiVersion:
+                    description: The API version of the object.
                     type: string
                   fieldPath:
+                    description: Not used.
                     type: string
                   kind:
+                    description: The kind of the object.
                     type: string
                   name:
+                    description: The name of the object.
                     type: string
                   namespace:
+                    description: The namespace of the object.
                     type: string
                   resourceVersion:
+                    description: Not used.
                     type: string
                   uid:
+                    description: Tells the object from a later one of the same name.
                     type: string
                 type: object
               endpoint:
+                description: Where applications reach the bucket.
                 nullable: true
                 properties:
                   additionalConfig:
+                    description: Settings of the claim, as its provisioner recorded them.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   bucketHost:
+                    description: The store's host name.
                     type: string
                   bucketName:
+                    description: The name on the store.
                     type: string
                   bucketPort:
+                    description: The store's port.
                     format: int32
                     type: integer
                   region:
+                    description: The bucket's region.
                     type: string
                   subRegion:
+                    description: Not used.
                     type: string
                 type: object
               reclaimPolicy:
                 description: "`Delete` destroys the bucket with its claim. Anything else keeps it."
                 type: string
               storageClassName:
+                description: The class whose options and limits apply.
                 type: string
             type: object
           status:
@@ -328,16 +354,20 @@ spec:
                 reason: NotSeen
                 status: Unknown
                 type: Ready
+            description: What the controller reports.
             properties:
               conditions:
+                description: "`Ready` says whether it works and, if it does not, why."
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When `status` last changed.
                       type: string
                     message:
                       description: The cause, and what to do about it.
                       type: string
                     observedGeneration:
+                      description: The `metadata.generation` that the condition is about.
                       format: int64
                       nullable: true
                       type: integer
@@ -348,10 +378,12 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
+                      description: What the condition is about, such as `Ready`.
                       type: string
                   type: object
                 type: array
               observedGeneration:
+                description: The `metadata.generation` that the controller last saw.
                 format: int64
                 type: integer
               phase:

@@ -20,5 +20,5 @@ bucketAccessClasses:
     driverName: minio.example.com
     authenticationType: Key
 
-# The host holds off while an upstream COSI controller runs here. List only namespaces that no tenant can write to or create.
+# Bucketwright leaves COSI alone while an upstream COSI controller runs here. List only namespaces that no tenant can write to or create.
 upstreamNamespaces: [container-object-storage-system]

@@ -33,8 +33,8 @@ pub(crate) struct Args {
     /// The API of the claims: cosi-v1alpha1, cosi-v1alpha2 or obc [default: COSI, if it is installed]
     #[arg(long)]
     api: Option<String>,
-    /// Text is YAML
-    #[arg(short, long, value_enum, default_value = "text")]
+    /// How the manifests are written
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 

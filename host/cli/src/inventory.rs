@@ -36,8 +36,8 @@ pub(crate) struct Args {
     /// List what is ours too, and don't only count it. JSON always has everything
     #[arg(long)]
     all: bool,
-    /// The form of the output
-    #[arg(short, long, value_enum, default_value = "text")]
+    /// How the result is written
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 

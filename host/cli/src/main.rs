@@ -34,19 +34,19 @@ struct Cli {
 enum Command {
     /// Run the controller
     Serve(Box<serve::Args>),
-    /// Show drivers and claims, or one claim's tree, with what is stuck and why
+    /// Show drivers and claims, and say what is stuck and why
     Status(status::Args),
     /// Check manifests by the controller's own rules, before they are applied
     Lint(lint::Args),
     /// Say what deleting a claim or a namespace would destroy, keep and revoke
     Preview(preview::Args),
-    /// List what is on a driver's store: ours, another cluster's, unmanaged, left behind or lost
+    /// List the buckets and accounts on a store, and say whose each one is
     Inventory(inventory::Args),
-    /// Print manifests that bring existing buckets under management, retained and unchanged
+    /// Print claims for buckets that are already on a store. The buckets stay as they are
     Import(import::Args),
-    /// Give a released or orphaned bucket a claim again
+    /// Give a bucket a claim again, after its claim was deleted
     Restore(restore::Args),
-    /// Say what taking over from another provisioner would do, and print the BucketDrivers that it needs
+    /// Plan a takeover from another provisioner, and print the BucketDrivers that it needs. It changes nothing
     Adopt(adopt::Args),
     /// Print Bucketwright's own CRDs, and those of each API named
     Crds(crds::Args),

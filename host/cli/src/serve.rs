@@ -27,10 +27,10 @@ pub(crate) struct Args {
     /// The folder that holds NAME.wasm for each bundled driver
     #[arg(long, value_name = "DIR")]
     driver_dir: Option<PathBuf>,
-    /// Work only while holding the Lease. Turn it off only where no second host can run
+    /// Work only while holding the Lease. Turn it off only where no second controller can run
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     leader_elect: bool,
-    /// The Lease's name. Hosts with different selectors need different ones [default: bucketwright, or from the selector]
+    /// The Lease's name. Controllers with different selectors need different ones [default: bucketwright, or from the selector]
     #[arg(long, value_name = "NAME")]
     lease_name: Option<String>,
     /// How long a standby waits for a silent leader. The leader exits after two thirds of this without a renewal
@@ -45,8 +45,8 @@ pub(crate) struct Args {
     /// Serve only the BucketDrivers that match this label selector
     #[arg(long, value_name = "SELECTOR")]
     driver_selector: Option<String>,
-    /// Hold off for upstream COSI Leases in these namespaces, besides kube-system and the host's own. With '*', any
-    /// tenant can halt COSI by making a Lease
+    /// Leave COSI alone while an upstream COSI controller holds a Lease in one of these namespaces. kube-system and
+    /// the controller's own namespace always count. With '*', any tenant can halt COSI by making a Lease
     #[arg(long, value_name = "NS,...", value_delimiter = ',')]
     upstream_namespaces: Option<Vec<String>>,
     /// Refuse drivers that are neither bundled nor signed
@@ -55,10 +55,10 @@ pub(crate) struct Args {
     /// How often each ready driver checks its store. Two failures in a row show on the BucketDriver; 0s turns that off
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
     store_check_interval: Duration,
-    /// About how often each bucket is looked for on its store
+    /// About how often the controller checks that each bucket and key is still on its store
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
     recheck_interval: Duration,
-    /// About how often each bucket's usage is measured; 0s turns that off
+    /// About how often each store is listed and each bucket's usage is measured; 0s turns that off
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
     usage_interval: Duration,
     /// How log lines are written. RUST_LOG sets the level
@@ -119,7 +119,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     bucketwright_controller::run_with_timing(client, options, timing, shutdown).await
 }
 
-/// Hosts that serve different drivers must not wait for each other.
+/// Controllers that serve different drivers must not wait for each other.
 fn default_lease_name(selector: Option<&str>) -> String {
     selector.map_or_else(
         || "bucketwright".to_owned(),

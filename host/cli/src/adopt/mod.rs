@@ -1,4 +1,4 @@
-//! `bucketwright adopt`: what would become of a cluster's objects if the host took over. It only reads.
+//! `bucketwright adopt`: what would become of a cluster's objects if the controller took over. It only reads.
 
 mod drivers;
 mod findings;
@@ -29,7 +29,7 @@ pub(crate) struct Args {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Plan {
-    /// What to do before starting the host.
+    /// What to do before starting the controller.
     first: Vec<String>,
     objects: Vec<Finding>,
     bucket_drivers: Vec<Value>,
@@ -98,11 +98,11 @@ fn how_to_stop(rival: &Rival) -> String {
     let (api, namespace) = (rival.api.name(), rival.namespace());
     let stop = format!("Stop the controller that holds the Lease {}", rival.lease);
     if rival.always_counts() {
-        return format!("{stop}. Until then the host holds off from {api}");
+        return format!("{stop}. Until then Bucketwright holds off from {api}");
     }
     format!(
-        "{stop}. The host ignores this Lease unless it runs in {namespace} or the chart's upstreamNamespaces lists \
-         {namespace}. List it if only admins can write there, so that the host holds off from {api} meanwhile"
+        "{stop}. Bucketwright ignores this Lease unless it runs in {namespace} or the chart's upstreamNamespaces lists \
+         {namespace}. List it if only admins can write there, so that it holds off from {api} meanwhile"
     )
 }
 

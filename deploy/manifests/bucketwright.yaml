@@ -13,7 +13,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -31,7 +31,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: bucketwright/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -41,7 +41,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [objectstorage.k8s.io]
     resources: [bucketclaims]
@@ -126,7 +126,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [objectstorage.k8s.io]
@@ -144,7 +144,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
@@ -164,7 +164,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [objectstorage.k8s.io]
     resources: [bucketclasses, bucketaccessclasses]
@@ -181,7 +181,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: bucketwright}
 subjects:
   - {kind: ServiceAccount, name: bucketwright, namespace: "bucketwright-system"}
@@ -194,7 +194,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: bucketwright-classes}
 subjects:
   - apiGroup: rbac.authorization.k8s.io
@@ -210,7 +210,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -225,7 +225,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bucketwright}
 subjects:
   - {kind: ServiceAccount, name: bucketwright, namespace: "bucketwright-system"}
@@ -239,7 +239,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   clusterIP: None
   # Metrics matter most when a pod is not ready.
@@ -259,7 +259,7 @@ metadata:
   labels:
     app.kubernetes.io/name: bucketwright
     app.kubernetes.io/instance: "bucketwright"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -271,7 +271,7 @@ spec:
       labels:
         app.kubernetes.io/instance: bucketwright
         app.kubernetes.io/name: bucketwright
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
     spec:
@@ -287,7 +287,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: bucketwright
-          image: localhost/bucketwright:0.1.0
+          image: localhost/bucketwright:0.2.0
           imagePullPolicy: IfNotPresent
           args:
             - serve

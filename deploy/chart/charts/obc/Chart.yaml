@@ -1,4 +1,4 @@
 apiVersion: v2
 name: obc
 description: The CRDs of the obc API
-version: 0.1.0
+version: 0.2.0

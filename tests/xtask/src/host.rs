@@ -1,4 +1,4 @@
-//! Tasks that build the host and then run or ship it.
+//! Tasks that build the binary and then run or ship it.
 
 use std::{
     os::unix::{fs::symlink, process::CommandExt},
@@ -16,7 +16,7 @@ use crate::{
 
 /// Builds in debug and returns the folder of the binaries.
 pub fn build(folders: &Folders) -> Result<PathBuf> {
-    step("Building the host");
+    step("Building bucketwright");
     // Any other selection of packages turns on other features, and so builds the dependencies once more.
     folders.cargo().args(["build", "--workspace"]).run()?;
     Ok(folders.target.join("debug"))
@@ -39,7 +39,7 @@ pub fn bench(folders: &Folders, args: &[String]) -> Result<()> {
 /// Fills `dist/` and returns it.
 pub fn dist(folders: &Folders) -> Result<PathBuf> {
     let drivers = DRIVERS.build(folders, &[])?;
-    step("Building the host for release");
+    step("Building bucketwright for release");
     folders.cargo().args(["build", "--release", "--locked", "--workspace"]).run()?;
     let dist = folders.checkout.join("dist");
     remove(&dist.join("drivers"))?;

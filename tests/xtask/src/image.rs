@@ -21,7 +21,7 @@ use crate::{
     tools::Group,
 };
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USER: u64 = 65532;
 const BINARY: &str = "/usr/bin/bucketwright";
 const CA_ROOTS: &str = "/etc/ssl/certs/ca-certificates.crt";
@@ -30,7 +30,7 @@ const CACHE: &str = "/var/cache";
 #[derive(Args)]
 pub struct Options {
     /// The image's name
-    #[arg(long, default_value_t = format!("localhost/bucketwright:{VERSION}"))]
+    #[arg(long, default_value_t = default_tag())]
     tag: String,
     /// Push it under that name, with Docker's credentials, instead of writing an archive
     #[arg(long)]
@@ -43,15 +43,31 @@ pub struct Options {
     from: Option<PathBuf>,
 }
 
+impl Options {
+    /// An archive of what is in `from`, under the name that the chart has by default.
+    pub fn archive(from: PathBuf, output: PathBuf) -> Self {
+        Self { tag: default_tag(), push: false, output: Some(output), from: Some(from) }
+    }
+}
+
+fn default_tag() -> String {
+    format!("localhost/bucketwright:{VERSION}")
+}
+
+/// This machine's, as Kubernetes spells it.
+pub fn architecture() -> Result<&'static str> {
+    match env::consts::ARCH {
+        "x86_64" => Ok("amd64"),
+        "aarch64" => Ok("arm64"),
+        other => bail!("the image can be built on x86_64 and aarch64, not on {other}"),
+    }
+}
+
 /// The content of each file, by its absolute path.
 type Layer = BTreeMap<PathBuf, Vec<u8>>;
 
 pub fn run(folders: &Folders, options: Options) -> Result<()> {
-    let architecture = match env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => bail!("the image can be built on x86_64 and aarch64, not on {other}"),
-    };
+    let architecture = architecture()?;
     let tools = Group::Registry.install(folders)?;
     let dist = options.from.map_or_else(|| host::dist(folders), Ok)?;
 
@@ -59,7 +75,7 @@ pub fn run(folders: &Folders, options: Options) -> Result<()> {
     let binary = dist.join("bucketwright");
     // Mozilla's roots, because this machine's own bundle may hold private ones.
     let system = system_layer(&binary, &tools.with_file_name("ssl/cacert.pem"))?;
-    let layers = [system, drivers_layer(&dist.join("drivers"))?, Layer::from([(BINARY.into(), read(&binary)?)])];
+    let layers = [system, drivers_layer(&dist)?, Layer::from([(BINARY.into(), read(&binary)?)])];
     let layout = tempfile::tempdir()?;
     write_layout(layout.path(), &layers, architecture, &options.tag)?;
 
@@ -100,16 +116,20 @@ fn system_layer(binary: &Path, ca_roots: &Path) -> Result<Layer> {
     Ok(layer)
 }
 
-fn drivers_layer(folder: &Path) -> Result<Layer> {
-    let mut layer = Layer::new();
-    for entry in fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
-        let entry = entry?;
-        if entry.path().extension().is_some_and(|extension| extension == "wasm") {
-            layer.insert(Path::new("/drivers").join(entry.file_name()), read(&entry.path())?);
-        }
-    }
-    ensure!(!layer.is_empty(), "{} holds no driver", folder.display());
-    Ok(layer)
+/// The modules in `dist`.
+pub fn drivers(dist: &Path) -> Result<Vec<PathBuf>> {
+    let folder = dist.join("drivers");
+    let entries = fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut modules = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    modules.retain(|file| file.extension().is_some_and(|extension| extension == "wasm"));
+    ensure!(!modules.is_empty(), "{} holds no driver", folder.display());
+    Ok(modules)
+}
+
+fn drivers_layer(dist: &Path) -> Result<Layer> {
+    let entry =
+        |module: PathBuf| Ok((Path::new("/drivers").join(module.file_name().unwrap_or_default()), read(&module)?));
+    drivers(dist)?.into_iter().map(entry).collect()
 }
 
 /// Entries are sorted and carry no time, so the same files give the same digest.

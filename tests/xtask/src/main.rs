@@ -7,6 +7,7 @@ mod host;
 mod image;
 mod lint;
 mod manifests;
+mod release;
 #[path = "../../../host/cli/src/driver/build/rust_flags.rs"]
 mod rust_flags;
 mod shell;
@@ -55,6 +56,8 @@ enum Task {
     Dist,
     /// Assemble the container image
     Image(image::Options),
+    /// Gather the binary, the image, the chart, the drivers and their checksums in dist/VERSION
+    Release(release::Options),
     /// Regenerate the chart's CRDs and the plain manifests
     Manifests(manifests::Options),
     /// Build the drivers and the test guests
@@ -83,6 +86,7 @@ fn main() -> Result<()> {
         Task::Lint => lint::run(folders),
         Task::Dist => host::dist(folders).map(drop),
         Task::Image(options) => image::run(folders, options),
+        Task::Release(options) => release::run(folders, options),
         Task::Manifests(options) => manifests::run(folders, options),
         Task::Guests { names } => guests::build(folders, &names),
         Task::Tools { groups } => tools::install(folders, &groups),

@@ -9,4 +9,5 @@ mod lint;
 mod monitoring;
 mod pods;
 mod registry;
+mod release;
 mod sandbox;

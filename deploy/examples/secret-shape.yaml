@@ -20,6 +20,7 @@ parameters:
     config:
       bucket: {{ BUCKET_NAME | tojson }}
       endpoint: {{ (BUCKET_HOST ~ ":" ~ BUCKET_PORT) | tojson }}
+      region: {{ AWS_REGION | tojson }}
       insecure: {{ (BUCKET_SCHEME == "http") | tojson }}
       access_key: {{ AWS_ACCESS_KEY_ID | tojson }}
       secret_key: {{ AWS_SECRET_ACCESS_KEY | tojson }}

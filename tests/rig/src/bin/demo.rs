@@ -3,7 +3,7 @@
 use std::{env, fs, path::Path};
 
 use anyhow::{Result, ensure};
-use rig::{ControlPlane, Host, Minio, S3, checkout, crds, driver_path, eventually, s3::is_denied};
+use rig::{ControlPlane, Host, Minio, S3, checkout, command, crds, driver_path, eventually, run, s3::is_denied};
 
 /// The store that deploy/examples/driver.yaml points at.
 const EXAMPLE_ENDPOINT: &str = "http://minio.storage:9000";
@@ -18,6 +18,8 @@ async fn main() -> Result<()> {
     let (cluster, minio) = tokio::try_join!(ControlPlane::start(&crds), Minio::start())?;
     step("Starting `bucketwright serve`, with the Helm chart's roles");
     let host = Host::on(&cluster).quiet().start().await?;
+    let tenant_roles = ["template", "deploy/chart", "--show-only=templates/tenant-roles.yaml"];
+    cluster.namespace_named(Host::NAMESPACE).await?.apply(run(command("helm")?.args(tenant_roles)).await?).await?;
 
     let life = async {
         load_driver(&cluster, &minio).await?;
@@ -31,9 +33,9 @@ async fn main() -> Result<()> {
         let programs =
             [rig::tool("kubectl")?, rig::binary()?].map(|program| quoted(program.parent().unwrap_or(&program)));
         println!("export PATH=\"$PATH\":{}", programs.join(":"));
-        println!("kubectl apply -f deploy/examples/claim.yaml");
         println!("bucketwright status");
-        println!("\nMinIO is at {} ({} / {}).", minio.endpoint, Minio::ACCESS_KEY_ID, Minio::SECRET_ACCESS_KEY);
+        println!("\ndocs/tutorial.md goes on from here.");
+        println!("MinIO is at {} ({} / {}).", minio.endpoint, Minio::ACCESS_KEY_ID, Minio::SECRET_ACCESS_KEY);
         println!("The controller logs to {}. Ctrl-C stops it all.", host.process().log_path().display());
         tokio::signal::ctrl_c().await?;
     }

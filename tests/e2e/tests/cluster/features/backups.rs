@@ -7,7 +7,7 @@ use tokio::process::Command;
 
 use super::*;
 
-/// A backup tool with this key, as `docs/buckets.md` sets it up.
+/// A backup tool with this key, as `docs/recipes.md` sets it up.
 fn tool(name: &str, keys: &Keys, folder: &Path) -> Result<Command> {
     let (mut command, s3) = (rig::command(name)?, &keys.s3);
     command.current_dir(folder).env("HOME", folder).env_remove("AWS_CA_BUNDLE").envs([

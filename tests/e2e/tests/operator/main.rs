@@ -6,6 +6,7 @@ mod demo;
 mod drivers;
 mod image;
 mod lint;
+mod manual;
 mod monitoring;
 mod pods;
 mod registry;

@@ -34,7 +34,7 @@ imagePullSecrets: []
 requireSignatures: false
 # Serve only the BucketDrivers that match this label selector.
 driverSelector: ""
-# While an upstream COSI controller holds a Lease, the host leaves that API alone. A Lease counts in kube-system, in the
+# While an upstream COSI controller holds a Lease, the controller leaves that API alone. A Lease counts in kube-system, in the
 # release's namespace, and in those listed here. List where an upstream controller or sidecar may run, if only admins
 # can write there. "*" is every namespace, which lets any tenant halt the API by making a Lease.
 upstreamNamespaces: []

@@ -14,7 +14,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 const PAGE_SIZE: u32 = 500;
 /// A page that is longer is asked for again with fewer objects. One object is well under this.
-const MAX_PAGE_BYTES: usize = 4 << 20;
+const MAX_PAGE_BYTES: usize = 3 << 20;
 /// It covers the client's own retries after a 429.
 const DEADLINE: Duration = Duration::from_secs(30);
 

@@ -1,6 +1,11 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use axum::{Router, extract::State, response::IntoResponse, routing::get};
+use axum::{
+    Router,
+    extract::{RawQuery, State},
+    response::IntoResponse,
+    routing::get,
+};
 use http::{StatusCode, header::CONTENT_TYPE};
 use tokio::net::TcpListener;
 
@@ -20,7 +25,8 @@ fn verdict(result: Result<(), String>) -> (StatusCode, String) {
     result.map_or_else(|why| (StatusCode::SERVICE_UNAVAILABLE, why + "\n"), |()| (StatusCode::OK, "ok\n".to_owned()))
 }
 
-async fn metrics(State(context): State<Context>) -> Result<impl IntoResponse, StatusCode> {
-    let text = context.metrics.scrape(&context.cache).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+async fn metrics(State(context): State<Context>, RawQuery(query): RawQuery) -> Result<impl IntoResponse, StatusCode> {
+    let per_object = !query.unwrap_or_default().split('&').any(|pair| pair == "per-object=false");
+    let text = context.metrics.scrape(&context.cache, per_object).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

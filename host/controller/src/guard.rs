@@ -14,7 +14,7 @@ pub(crate) struct Guarded {
     pub name: String,
     pub driver: Arc<dyn Driver>,
     /// If it signs in with a token, this has the driver with the present one.
-    pub renewal: Option<Renewal>,
+    pub renewal: Option<Arc<Renewal>>,
     pub renew_deadline: Arc<RenewDeadline>,
     pub metrics: Arc<Metrics>,
 }

@@ -69,7 +69,7 @@ impl Context {
         Arc::new(Guarded {
             name: name.to_owned(),
             driver,
-            renewal,
+            renewal: renewal.map(Arc::new),
             renew_deadline: self.renew_deadline.clone(),
             metrics: self.metrics.clone(),
         })
@@ -136,7 +136,7 @@ pub async fn run_with_timing(
             }
         }
         let lifecycle = Lifecycle::new(config.clone(), context.cache.clone(), server.clone(), Arc::new(SystemClock));
-        let mut worker = Worker::new(lifecycle, context.metrics.clone());
+        let mut worker = Worker::new(lifecycle, context.cache.clone(), context.metrics.clone());
         set_leading(true);
         context.cache.wake_all();
         let ended = tokio::select! {

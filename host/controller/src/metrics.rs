@@ -170,7 +170,8 @@ impl Metrics {
         self.holding_off.get_or_create(&[("api", api.name())]).set(holds_off.into());
     }
 
-    pub fn scrape(&self, cache: &Cache) -> Result<String, fmt::Error> {
+    /// With `per_object`, it has the series of each claim and access too, which are dear to make.
+    pub fn scrape(&self, cache: &Cache, per_object: bool) -> Result<String, fmt::Error> {
         let registry = self.registry.lock();
         let (orphans, stuck): (Vec<_>, Vec<_>) =
             cache.failures().into_iter().partition(|(_, (reason, _))| *reason == "Orphaned");
@@ -188,18 +189,21 @@ impl Metrics {
         for (work, needs, count) in cache.overdue() {
             self.overdue.get_or_create(&[("work", work), ("needs", needs.name())]).set(gauge_value(count));
         }
-        self.refill_usage(cache);
-        self.refill_key_ages(cache);
+        if per_object {
+            self.fill_usage(cache);
+            self.fill_key_ages(cache);
+        }
         let mut text = String::new();
-        encode(&mut text, &registry).map(|()| text)
+        let encoded = encode(&mut text, &registry);
+        [&self.bytes, &self.objects, &self.key_age].into_iter().for_each(Family::clear);
+        encoded.map(|()| text)
     }
 
     fn serves(&self, driver: &str) -> bool {
         self.driver_ready.get(&[("driver", driver.to_owned())]).is_some()
     }
 
-    fn refill_key_ages(&self, cache: &Cache) {
-        self.key_age.clear();
+    fn fill_key_ages(&self, cache: &Cache) {
         let now = Timestamp::now();
         for item in cache.all(Kind::AccessRecord).iter().filter(|_| self.leader.get() == 1) {
             let Ok(AccessRecord { spec }) = item.object.parse() else { continue };
@@ -217,9 +221,7 @@ impl Metrics {
     }
 
     /// Only from the leader that serves the bucket's driver, so that a sum over hosts counts each bucket once.
-    fn refill_usage(&self, cache: &Cache) {
-        self.bytes.clear();
-        self.objects.clear();
+    fn fill_usage(&self, cache: &Cache) {
         for api in Api::ALL.into_iter().filter(|_| self.leader.get() == 1) {
             for item in cache.all(Kind::Bucket(api)).iter().filter(|item| item.annotation(stored::USAGE).is_some()) {
                 let Ok(Some(bucket)) = Bucket::read(api, item) else { continue };

@@ -3,19 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use bucketwright_api::Kind;
 use k8s_openapi::api::core::v1::Namespace;
 use tokio::{
     sync::oneshot,
     task::JoinSet,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 
 use crate::{Context, Options, client::await_answer, discovery, drivers, rivals};
 
 const RETRY: Duration = Duration::from_secs(1);
-/// Most clusters list their events in this time, which saves reading each Warning by name.
-const EVENTS_WAIT: Duration = Duration::from_secs(2);
 
 /// Fills the caches and starts loading drivers. Returns the cluster's UID.
 pub(crate) async fn start(context: &Context, options: &Options, tasks: &mut JoinSet<()>) -> Result<String> {
@@ -26,7 +23,6 @@ pub(crate) async fn start(context: &Context, options: &Options, tasks: &mut Join
     let admins = options.upstream_namespaces.iter().flatten().chain([&options.namespace]).cloned().collect();
     tasks.spawn(rivals::run(context.clone(), admins, leases));
     found_kinds.await?;
-    let events_by = Instant::now() + EVENTS_WAIT;
     let driver_options = drivers::Options {
         namespace: options.namespace.clone(),
         cache_dir: options.cache_dir.clone(),
@@ -40,7 +36,7 @@ pub(crate) async fn start(context: &Context, options: &Options, tasks: &mut Join
     tasks.spawn(drivers::run(context.clone(), driver_options, drivers));
     listed_leases.await?;
     listed_drivers.await.context("could not start loading drivers; the log says why")?;
-    while !context.cache.is_listed() || (!context.cache.has_list_of(Kind::Event) && Instant::now() < events_by) {
+    while !context.cache.is_listed() {
         sleep(Duration::from_millis(10)).await;
     }
     context.health.started();

@@ -1,14 +1,14 @@
 //! Runs reconciles as keys are woken or fall due.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, VecDeque},
     panic::AssertUnwindSafe,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use bucketwright_api::Key;
-use bucketwright_lifecycle::{Clock, Lifecycle, Outcome, Queue, Urgency};
+use bucketwright_api::{Key, Kind};
+use bucketwright_lifecycle::{Cache, Clock, Lifecycle, Outcome, Queue, Urgency};
 use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::{
@@ -22,6 +22,9 @@ use crate::metrics::Metrics;
 
 /// How long reconciles in flight get to finish at shutdown. A standby is waiting, and takes up whatever is cut off.
 const DRAIN: Duration = Duration::from_millis(1500);
+
+/// Most clusters list their events in this time, which saves reading each settled object's Warning by name.
+const EVENTS_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct SystemClock;
 
@@ -61,19 +64,42 @@ impl Timers {
     }
 }
 
+/// Keys that were woken with no sign of work. A new term wakes them all, and queueing each takes a look at its keys.
+struct Settled {
+    keys: VecDeque<Key>,
+    cache: Arc<Cache>,
+    since: Instant,
+}
+
+impl Settled {
+    /// A few at a time, so that a new claim waits for no more than those.
+    async fn next(&mut self) -> Vec<(Key, Urgency)> {
+        while self.since.elapsed() < EVENTS_WAIT && !self.cache.has_list_of(Kind::Event) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        let some = self.keys.drain(..self.keys.len().min(64)).map(|key| (key, Urgency::Routine)).collect();
+        if self.keys.is_empty() {
+            self.keys.shrink_to(256);
+        }
+        some
+    }
+}
+
 /// One term of leadership.
 pub(crate) struct Worker {
     lifecycle: Arc<Lifecycle>,
     metrics: Arc<Metrics>,
     queue: Queue,
     timers: Timers,
+    settled: Settled,
     running: JoinSet<(Key, Option<(Instant, Urgency)>)>,
 }
 
 impl Worker {
-    pub fn new(lifecycle: Lifecycle, metrics: Arc<Metrics>) -> Self {
+    pub fn new(lifecycle: Lifecycle, cache: Arc<Cache>, metrics: Arc<Metrics>) -> Self {
+        let settled = Settled { keys: VecDeque::new(), cache, since: Instant::now() };
         let (queue, timers, running) = Default::default();
-        Self { lifecycle: Arc::new(lifecycle), metrics, queue, timers, running }
+        Self { lifecycle: Arc::new(lifecycle), metrics, queue, timers, settled, running }
     }
 
     pub async fn run(&mut self, woken: &mut mpsc::UnboundedReceiver<(Key, Urgency)>) {
@@ -84,7 +110,11 @@ impl Worker {
         let mut batch = Vec::new();
         loop {
             tokio::select! {
-                1.. = woken.recv_many(&mut batch, 512) => {}
+                1.. = woken.recv_many(&mut batch, 512) => {
+                    let routine = batch.extract_if(.., |(_, urgency)| *urgency == Urgency::Routine);
+                    self.settled.keys.extend(routine.map(|(key, _)| key));
+                }
+                some = self.settled.next(), if !self.settled.keys.is_empty() => batch.extend(some),
                 due = self.timers.next() => batch.push(due),
                 _ = reviews.tick(), if !self.queue.is_idle() => self.queue.review(now(), triage),
                 Some(Ok((key, timer))) = self.running.join_next() => {
@@ -98,7 +128,10 @@ impl Worker {
             while let Some(key) = self.queue.start(now()) {
                 self.running.spawn(reconcile(lifecycle.clone(), self.metrics.clone(), key));
             }
-            self.metrics.set_queue_depth(self.queue.depth());
+            self.metrics.set_queue_depth(self.queue.depth() + self.settled.keys.len());
+            if !self.settled.keys.is_empty() {
+                tokio::task::yield_now().await;
+            }
         }
     }
 

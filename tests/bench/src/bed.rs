@@ -118,16 +118,15 @@ impl Bed {
     }
 
     pub async fn granted(&self) -> Result<f64> {
-        self.host.metric("bucketwright_time_to_ready_seconds_count", &[("kind", "BucketAccess")]).await
+        self.host.total("bucketwright_time_to_ready_seconds_count", &[("kind", "BucketAccess")]).await
     }
 
     /// Waits until the host has made no reconcile, and the audit log has grown by no request, for [`QUIET`].
     pub async fn wait_idle(&self) -> Result<()> {
         let mut last = None;
         loop {
-            let work =
-                Some((self.host.metric("bucketwright_reconciles_total", &[]).await?, self.cluster.audit_size()?));
-            if work == last {
+            let work = Some((self.host.total("bucketwright_reconciles_total", &[]).await?, self.cluster.audit_size()?));
+            if work == last && self.host.total("bucketwright_queue_depth", &[]).await? == 0.0 {
                 return Ok(());
             }
             last = work;

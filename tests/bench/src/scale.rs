@@ -74,8 +74,11 @@ async fn restarts(bed: &Bed, pairs: &Pairs, rounds: u8) -> Result<()> {
         bed.wait_idle().await?;
         let audit = bed.cluster.audit()?;
         let writes = audit[seen..].iter().filter(|entry| entry.user == bed.host.user && entry.is_write()).count();
-        let calls = bed.host.metric("bucketwright_driver_calls_total", &[]).await?;
-        let checks = bed.host.metric("bucketwright_driver_calls_total", &[("operation", "check")]).await?;
+        let calls = bed.host.total("bucketwright_driver_calls_total", &[]).await?;
+        let mut checks = 0.0;
+        for operation in ["check", "inspect-store"] {
+            checks += bed.host.total("bucketwright_driver_calls_total", &[("operation", operation)]).await?;
+        }
         (most_writes, most_calls) = (most_writes.max(writes), most_calls.max(calls - checks));
     }
     let (ratio, detail) = median_ratio(times)?;

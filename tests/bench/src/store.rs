@@ -62,7 +62,7 @@ pub async fn at_rest(many: usize) -> Result<()> {
         };
         stream::iter(numbers.clone()).map(create).buffered(AT_A_TIME).try_collect::<()>().await?;
         eventually_within(HOUR, "the claims", || async {
-            let ready = bed.host.metric("bucketwright_time_to_ready_seconds_count", &[]).await?;
+            let ready = bed.host.total("bucketwright_time_to_ready_seconds_count", &[]).await?;
             ensure!(ready >= (numbers.len() + numbers.len() / CLAIMS_PER_ACCESS) as f64, "{ready}");
             Ok(())
         })
@@ -104,7 +104,7 @@ async fn watch_an_hour(bed: &mut Bed, traffic: &Traffic) -> Result<(Duration, [f
     traffic.take();
     let measured = (cpu_during(bed, HOUR / SPEED_UP).await?, traffic.take());
     let sweeps = [("operation", "list-accounts"), ("outcome", "ok")];
-    let sweeps = bed.host.metric("bucketwright_driver_calls_total", &sweeps).await?;
+    let sweeps = bed.host.total("bucketwright_driver_calls_total", &sweeps).await?;
     ensure!(sweeps >= 4.0, "only {sweeps} sweeps ran, so the machine can't do an hour's work in that time");
     Ok(measured)
 }

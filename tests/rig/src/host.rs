@@ -246,8 +246,17 @@ impl Host {
 
     /// The sum of the samples of `name` that have all of `labels`, which is 0 if there are none.
     pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Result<f64> {
+        self.sum_at("/metrics", name, labels).await
+    }
+
+    /// Like [`Self::metric`], for one that is not of a single claim or access. It costs the host little.
+    pub async fn total(&self, name: &str, labels: &[(&str, &str)]) -> Result<f64> {
+        self.sum_at("/metrics?per-object=false", name, labels).await
+    }
+
+    async fn sum_at(&self, path: &str, name: &str, labels: &[(&str, &str)]) -> Result<f64> {
         let mut sum = 0.0;
-        for (series, value) in self.get("/metrics").await?.lines().filter_map(|line| line.rsplit_once(' ')) {
+        for (series, value) in self.get(path).await?.lines().filter_map(|line| line.rsplit_once(' ')) {
             let parts: Vec<_> = series.split(['{', ',', '}']).collect();
             let has = |(label, value): &(&str, &str)| parts.contains(&format!("{label}=\"{value}\"").as_str());
             if parts[0] == name && labels.iter().all(has) {

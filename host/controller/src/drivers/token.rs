@@ -7,8 +7,9 @@ use bucketwright_api::{bucket_driver::ServiceAccountToken, is_object_name};
 use bucketwright_driver::{Driver, Error, ErrorKind};
 use bucketwright_sandbox::{Module, Sandbox, Setup};
 use kube::{Client, api::PostParams, core::Request};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::Instant;
 
 use super::failure::{Failure, Remedy};
 use crate::client::{send, status_code};
@@ -114,22 +115,30 @@ impl Renewal {
         Self { issuer, module, setup, present: Mutex::new(first) }
     }
 
-    pub async fn driver(&self) -> Result<Arc<dyn Driver>, Error> {
-        let mut present = self.present.lock().await;
-        if present.1.renew_at <= Instant::now() {
-            match self.renew().await {
-                Ok(renewed) => *present = renewed,
-                Err(error) if present.1.expires_at <= Instant::now() => {
-                    let message = format!("its token has expired, and there is no new one: {error:#}");
-                    return Err(Error::new(ErrorKind::Retry, "TokenRefused", message));
-                }
-                Err(error) => {
-                    tracing::warn!(driver = self.setup.name, "could not renew the driver's token: {error:#}");
-                    present.1.renew_at = present.1.expires_at.min(Instant::now() + RETRY);
-                }
+    /// Waits for a new token only if the present one has expired, so that a slow API server delays no call.
+    pub async fn driver(self: &Arc<Self>) -> Result<Arc<dyn Driver>, Error> {
+        let is_due = {
+            let token = &mut self.present.lock().1;
+            let is_due = token.renew_at <= Instant::now();
+            if is_due {
+                token.renew_at = Instant::now() + RETRY;
             }
+            is_due
+        };
+        let renewing = is_due.then(|| tokio::spawn(self.clone().replace_token()));
+        let valid = || Some(self.present.lock()).filter(|it| Instant::now() < it.1.expires_at).map(|it| it.0.clone());
+        if let Some(renewing) = renewing.filter(|_| valid().is_none()) {
+            let _ = tokio::time::timeout(RETRY, renewing).await;
         }
-        Ok(present.0.clone())
+        let message = "its token has expired, and there is no new one yet. The controller's log says why";
+        valid().ok_or_else(|| Error::new(ErrorKind::Retry, "TokenRefused", message))
+    }
+
+    async fn replace_token(self: Arc<Self>) {
+        match self.renew().await {
+            Ok(renewed) => *self.present.lock() = renewed,
+            Err(error) => tracing::warn!(driver = self.setup.name, "could not renew the driver's token: {error:#}"),
+        }
     }
 
     async fn renew(&self) -> Result<(Arc<dyn Driver>, Token)> {

@@ -30,6 +30,7 @@ async fn usage_shows_in_metrics_and_status_and_goes_with_its_claim(world: WorldB
         .await
     };
     wait_metrics([3072.0, 3.0]).await?;
+    assert_eq!(world.host.total("bucketwright_bucket_bytes", &[]).await?, 0.0);
     let (rules, metrics) = (examples::read("usage-rules.yaml")?, world.host.get("/metrics").await?);
     let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let used: Vec<_> = words.filter(|word| word.starts_with("bucketwright_")).collect();

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use bucketwright_api::{Key, Kind, is_object_name, names::option::SECRET_TEMPLATE_PREFIX};
+use bucketwright_driver::InputKind;
 use bucketwright_lifecycle::{
     DriverEntry, DriverState, Item,
     dry_run::{DryRun, Finding, Subject},
@@ -131,9 +132,9 @@ impl Reporter<'_> {
             DriverState::Serving(serving) if message.contains(&driver.name) => Some(serving.driver.description()),
             _ => None,
         });
-        closest(
-            key,
-            descriptions.flat_map(|it| &it.inputs).map(|input| input.name.as_str()).filter(|name| *name != key),
-        )
+        let inputs = descriptions.flat_map(|it| &it.inputs);
+        let parameters =
+            inputs.filter(|it| matches!(it.kind, InputKind::BucketParameter | InputKind::AccountParameter));
+        closest(key, parameters.map(|input| input.name.as_str()).filter(|name| *name != key))
     }
 }

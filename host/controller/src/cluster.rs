@@ -90,7 +90,7 @@ impl ApiServer {
     }
 
     async fn exchange(&self, request: Built) -> anyhow::Result<Object> {
-        ensure!(self.renew_deadline.is_current(), "this host is no longer the leader");
+        ensure!(self.renew_deadline.is_current(), "this controller is no longer the leader");
         let _counted = self.in_flight.clone();
         exchange(&self.client, request).await
     }

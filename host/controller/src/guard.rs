@@ -48,7 +48,7 @@ impl Guarded {
         let mut call = pin!(self.measure(operation, call));
         poll_fn(|context| match self.renew_deadline.is_current() {
             true => call.as_mut().poll(context),
-            false => Poll::Ready(Err(Error::unanswered("NotLeader", "this host is no longer the leader"))),
+            false => Poll::Ready(Err(Error::unanswered("NotLeader", "this controller is no longer the leader"))),
         })
         .await
     }

@@ -66,7 +66,7 @@ impl<'a> Election<'a> {
         Self { leases, name, identity, renew_deadline, timing, held: None, is_taking: false }
     }
 
-    /// Returns once this host leads.
+    /// Returns once this controller leads.
     pub async fn win(&mut self) {
         let (mut seen, mut last_error, deadline) = (None, String::new(), self.timing.request_deadline());
         loop {

@@ -97,7 +97,7 @@ impl Metrics {
                 "Buckets whose claim went without being cleaned up",
                 Gauge::default(),
             ),
-            leader: register(r, "leader", "Whether this host leads", Gauge::default()),
+            leader: register(r, "leader", "Whether this controller leads", Gauge::default()),
             holding_off: register(
                 r,
                 "holding_off",

@@ -136,7 +136,7 @@ async fn attempt(
         None => AssertUnwindSafe(build(shared, seen, current.as_ref())).catch_unwind().await,
     };
     let crashed =
-        |_| Err(Failure::new(Remedy::Retry, "LoadFailed", "spec.source", "loading crashed; see the host's log"));
+        |_| Err(Failure::new(Remedy::Retry, "LoadFailed", "spec.source", "loading crashed; see the controller's log"));
     let version = match built.unwrap_or_else(crashed) {
         Ok(version) if version.is_good => return (Some(version), Ok(())),
         Ok(version) => candidate.insert(version).clone(),

@@ -41,14 +41,14 @@ impl Content {
     pub async fn read(shared: &Shared, field: &str, kind: Kind, name: &str) -> Result<Self, Failure> {
         let namespace = &shared.options.namespace;
         if !is_object_name(name) {
-            let cause = format!("{name:?} is not the name of a {kind} in the host's namespace, {namespace}");
+            let cause = format!("{name:?} is not the name of a {kind} in the controller's namespace, {namespace}");
             return Err(Failure::invalid(field, cause));
         }
         let key = Key::new(kind, namespace, name);
         match data_of(&shared.context.client, &key).await {
             Ok(Some(data)) => Ok(Self { field: field.to_owned(), key, data }),
             Ok(None) => {
-                let cause = format!("there is no {kind} {name} in the host's namespace, {namespace}");
+                let cause = format!("there is no {kind} {name} in the controller's namespace, {namespace}");
                 Err(Failure::new(Remedy::Arrival, &format!("{kind}NotFound"), field, cause))
             }
             Err(error) => Err(Failure::new(Remedy::Retry, "ReadFailed", field, format!("{error:#}"))),

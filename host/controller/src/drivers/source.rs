@@ -53,7 +53,7 @@ fn signature_required(field: &str, advice: &str) -> Failure {
         Remedy::Edit,
         "SignatureRequired",
         field,
-        format!("this host runs with --require-signatures; {advice}"),
+        format!("this controller runs with --require-signatures; {advice}"),
     )
 }
 
@@ -67,7 +67,7 @@ async fn from_config_map(shared: &Shared, map: &KeyRef) -> Result<Vec<u8>, Failu
 }
 
 async fn from_folder(folder: Option<&Path>, name: &str) -> Result<Vec<u8>, Failure> {
-    let folder = folder.ok_or_else(|| Failure::invalid(BUNDLED, "this host runs without --driver-dir"))?;
+    let folder = folder.ok_or_else(|| Failure::invalid(BUNDLED, "this controller runs without --driver-dir"))?;
     let name = name.trim().trim_end_matches(".wasm");
     if name.contains(['/', '\0']) {
         return Err(Failure::invalid(BUNDLED, format!("{name:?} is a path; give a driver's name, such as minio")));
@@ -80,7 +80,7 @@ async fn from_folder(folder: Option<&Path>, name: &str) -> Result<Vec<u8>, Failu
     let cause = match read.await {
         Ok(_) => return Ok(bytes),
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            format!("this host has no driver {name:?} (it has {:?})", bundled_names(folder))
+            format!("this controller has no driver {name:?} (it has {:?})", bundled_names(folder))
         }
         Err(error) => format!("cannot read {name}.wasm in {}: {error}", folder.display()),
     };

@@ -155,7 +155,7 @@ pub struct Setting {
     pub name: String,
     /// The BucketDriver's manifest.
     pub driver: Value,
-    /// The host's namespace.
+    /// The controller's namespace.
     pub system: Namespace,
     /// Shared with other tests unless the world has [its own](WorldBuilder::own_host).
     pub host: Arc<Host>,

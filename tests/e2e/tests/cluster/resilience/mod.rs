@@ -68,7 +68,7 @@ impl World {
         rig::run(self.plane.command("sh")?.current_dir(&folder).args(["-ec", &script])).await.map(drop)
     }
 
-    /// Waits for a line of the host's log that holds all of `words`.
+    /// Waits for a line of the controller's log that holds all of `words`.
     pub(crate) async fn wait_logged(&self, words: &[&str]) -> Result<()> {
         eventually(&format!("a log line with {words:?}"), || async {
             ensure!(self.host.log().lines().any(|line| words.iter().all(|word| line.contains(word))), "there is none");

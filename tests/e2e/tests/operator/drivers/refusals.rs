@@ -22,7 +22,7 @@ async fn each_mistake_shows_its_cause_and_field_on_its_own_driver() -> Result<()
         ),
         (from(site.module("v2", &component("2.0.0", "")?).await?), vec!["spec.source.configMap", "provisioner@2.0.0"]),
         (from(json!({"configMap": {"name": "absent"}})), vec!["spec.source.configMap", "no ConfigMap absent"]),
-        (from(json!({"configMap": {"name": "other/map"}})), vec!["spec.source.configMap", "host's namespace"]),
+        (from(json!({"configMap": {"name": "other/map"}})), vec!["spec.source.configMap", "controller's namespace"]),
         (from(json!({"configMap": {"name": "text", "key": "a.wasm"}})), vec!["no key \"a.wasm\"", "driver.wasm"]),
         (from(json!({"bundled": "minoi"})), vec!["spec.source.bundled", "\"minio\""]),
         (from(json!({"bundled": "../fixtures/hostile"})), vec!["spec.source.bundled", "is a path"]),

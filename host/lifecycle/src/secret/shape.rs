@@ -3,7 +3,7 @@
 use std::io;
 
 use bucketwright_api::{Meta, Strings, names::option::*};
-use minijinja::{Environment, UndefinedBehavior, Value};
+use minijinja::{Environment, UndefinedBehavior, Value, value::Kwargs};
 use serde::Serialize;
 
 use crate::{
@@ -116,6 +116,7 @@ impl Shape {
         }
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.add_filter("tojson", strict_json);
         environment.set_fuel(Some(MAX_INSTRUCTIONS));
         let context =
             Value::from_pairs(variable_names().map(|name| (name, variables.get(name).cloned().unwrap_or_default())));
@@ -135,6 +136,14 @@ impl Shape {
 }
 
 /// Gives only the error's kind and line, because its detail can quote a key.
+/// The library's filter writes a misspelt name as `null`, even in its strict mode.
+fn strict_json(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, minijinja::Error> {
+    if value.is_undefined() {
+        return Err(minijinja::ErrorKind::UndefinedError.into());
+    }
+    minijinja::filters::tojson(value, indent, options)
+}
+
 fn template_problem(name: &str, error: &minijinja::Error) -> Problem {
     let advice = match error.kind() {
         minijinja::ErrorKind::UndefinedError => {
@@ -203,6 +212,10 @@ mod tests {
     fn errors_name_the_line_and_never_a_value() {
         let misspelt = from_class("\n{{ AWS_SECRET }}", "hunter2").unwrap_err().message;
         assert!(misspelt.contains("line 2") && misspelt.contains("AWS_SECRET_ACCESS_KEY"), "{misspelt}");
+        for filter in ["tojson", "upper", "trim", "string", "int"] {
+            assert!(from_class(&format!("{{{{ BUCKET | {filter} }}}}"), "").is_err(), "{filter}");
+        }
+        assert_eq!(from_class("{{ BUCKET | default('none') | tojson }}", ""), Ok(r#""none""#.into()));
         assert!(!from_class("{{ AWS_SECRET_ACCESS_KEY | int }}", "hunter2").unwrap_err().message.contains("hunter2"));
     }
 

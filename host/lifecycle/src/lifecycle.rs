@@ -9,7 +9,7 @@ use crate::{
     item::Item,
     memory::KeyWork,
     priority::{Priority, Triage},
-    problem::Step,
+    problem::{Step, Stop},
     reconcile::{
         access::{
             due::note_due_work,
@@ -22,6 +22,7 @@ use crate::{
         dormant::{hold_off, retain_while_uninstalling},
         obc::reconcile_obc,
         report::announce_news,
+        unseen_driver::awaits_its_driver,
     },
     time::elapsed,
     world::{Clock, Cluster},
@@ -77,6 +78,9 @@ fn has_keys(key: &Key) -> bool {
 }
 
 async fn dispatch(cx: &Context<'_>, item: Item) -> Step<()> {
+    if awaits_its_driver(cx, &item).await {
+        return Err(Stop::Elsewhere);
+    }
     let Some(api) = item.key.kind().api() else { return reconcile_record(cx, item).await };
     match cx.api_state(api) {
         ApiState::Unlisted => return Ok(()),

@@ -15,4 +15,5 @@ pub(crate) mod lookup;
 pub(crate) mod obc;
 pub(crate) mod report;
 pub(crate) mod summary;
+pub(crate) mod unseen_driver;
 pub(crate) mod waiting;

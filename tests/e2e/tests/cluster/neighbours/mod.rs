@@ -4,6 +4,7 @@ mod events;
 mod fairness;
 mod gitops;
 mod secrets;
+mod shards;
 mod signals;
 
 use crate::{features::ours, harness::*};

@@ -59,7 +59,9 @@ async fn work_resumes_after_connections_are_cut(flavour: Flavour) -> Result<()> 
 
 scenario!(work_resumes_when_open_connections_go_silent_for_good: cosi_v1);
 async fn work_resumes_when_open_connections_go_silent_for_good(flavour: Flavour) -> Result<()> {
-    let world = World::on(flavour).api_proxy().start().await?;
+    // Its watches come back one by one. Until then, other tests' claims would seem to lack their classes.
+    let plane = Plane::private(&flavour.crds().await?).await?;
+    let world = World::on(flavour).plane(&plane).api_proxy().start().await?;
     check_work_resumes(&world, async || {
         world.api_proxy().stall_open();
         Ok(())

@@ -18,6 +18,11 @@ async fn submit_claims(pairs: &Pairs, count: usize) -> Result<()> {
 }
 
 pub async fn run() -> Result<()> {
+    beside_a_silent_store().await?;
+    beside_a_flood().await
+}
+
+async fn beside_a_silent_store() -> Result<()> {
     let (bed, minio) = (Bed::start().await?, Minio::start().await?);
     let store = Proxy::start(&minio.endpoint)?;
     bed.add_s3_driver("minio", &store.url).await?;
@@ -30,8 +35,12 @@ pub async fn run() -> Result<()> {
     let beside = healthy.time_lone_pair().await?;
     let detail = format!("{beside:.1?} against {before:.1?}");
     row("A lone pair beside 1,000 claims on a silent store", beside.div_duration_f64(before), " times", 1.2, &detail);
+    Ok(())
+}
 
-    let busy = bed.pairs("null").await?;
+async fn beside_a_flood() -> Result<()> {
+    let bed = Bed::start().await?;
+    let (healthy, busy) = (bed.pairs("null").await?, bed.pairs("null").await?);
     let mut flood = pin!(async { submit_claims(&busy, 2000).await.and(bed.wait_idle().await) }.fuse());
     let mut slowest = Duration::ZERO;
     loop {

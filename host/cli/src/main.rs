@@ -23,6 +23,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+/// After a backlog, a third of glibc's heap is gaps that it can't use or give back.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(name = "bucketwright", version, about)]
 struct Cli {

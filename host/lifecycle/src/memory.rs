@@ -39,20 +39,54 @@ pub(crate) struct Memory {
     pub late_grant: Option<(String, Timestamp)>,
 }
 
+/// A [`Memory`] between two uses. Every settled Bucket and AccessRecord has one, so theirs are kept small.
+#[derive(Default)]
+pub(crate) enum PackedMemory {
+    #[default]
+    Blank,
+    /// Nothing but that the grant for this generation was published.
+    Published(u32),
+    Bucket(Box<BucketMemory>),
+    Whole(Box<Memory>),
+}
+
+impl From<Memory> for PackedMemory {
+    fn from(memory: Memory) -> Self {
+        match (memory.is_settled(), memory.bucket.is_known, &memory.grant) {
+            (true, false, None) => Self::Blank,
+            (true, false, Some((generation, GrantProgress::Published))) => Self::Published(*generation),
+            (true, true, None) => Self::Bucket(Box::new(memory.bucket)),
+            _ => Self::Whole(Box::new(memory)),
+        }
+    }
+}
+
+impl From<PackedMemory> for Memory {
+    fn from(packed: PackedMemory) -> Self {
+        match packed {
+            PackedMemory::Blank => Self::default(),
+            PackedMemory::Published(generation) => {
+                Self { grant: Some((generation, GrantProgress::Published)), ..Self::default() }
+            }
+            PackedMemory::Bucket(bucket) => Self { bucket: *bucket, ..Self::default() },
+            PackedMemory::Whole(memory) => *memory,
+        }
+    }
+}
+
 impl Memory {
-    pub fn is_blank(&self) -> bool {
+    /// Whether it holds nothing besides `bucket` and `grant`.
+    fn is_settled(&self) -> bool {
         let is_troubled = self.problem.is_some() || self.stuck.is_some() || self.retrying_since.is_some();
         !is_troubled
             && self.backoffs.is_empty()
             && self.unserved_driver.is_none()
             && self.due.is_none()
-            && !self.bucket.is_known
             && !self.is_revoked
             && self.overdue_since.is_none()
             && self.deleting_since.is_none()
             && self.keys_ended_for.is_none()
             && self.lost_account.is_none()
-            && self.grant.is_none()
             && self.late_grant.is_none()
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     },
     drivers::DriverEntry,
     item::Item,
-    memory::Memory,
+    memory::{Memory, PackedMemory},
     store::lookup::Drivers,
 };
 
@@ -92,7 +92,7 @@ pub(super) struct Entry {
     pub item: Item,
     /// The number of the reply that it came from, or 0 if it came from a watch or list.
     pub reply: u64,
-    pub memory: Option<Box<Memory>>,
+    pub memory: PackedMemory,
     topics: Box<[u64]>,
 }
 
@@ -176,12 +176,17 @@ impl State {
         kinds.all(|(_, watched)| watched.position.is_some() && watched.listing_since.is_none() && !watched.is_stale)
     }
 
+    /// Looks at the objects that are not settled.
     pub(super) fn recall<T>(&self, read: impl Fn(&Memory) -> Option<T>) -> Vec<(Kind, T)> {
-        self.entries.iter().filter_map(|(key, entry)| Some((key.kind(), read(entry.memory.as_ref()?)?))).collect()
+        let read = |(key, entry): (&Key, &Entry)| match &entry.memory {
+            PackedMemory::Whole(memory) => Some((key.kind(), read(memory)?)),
+            _ => None,
+        };
+        self.entries.iter().filter_map(read).collect()
     }
 
     pub(super) fn forget_memories(&mut self) {
-        self.entries.values_mut().for_each(|entry| entry.memory = None);
+        self.entries.values_mut().for_each(|entry| entry.memory = PackedMemory::Blank);
     }
 
     pub fn api_state(&self, api: Api) -> ApiState {
@@ -202,11 +207,9 @@ impl State {
         let Some(entry) = self.entries.get_mut(&item.key).filter(|entry| entry.item.uid == item.uid) else {
             return change(&mut Memory::default());
         };
-        let memory = entry.memory.get_or_insert_default();
-        let result = change(memory);
-        if memory.is_blank() {
-            entry.memory = None;
-        }
+        let mut memory = mem::take(&mut entry.memory).into();
+        let result = change(&mut memory);
+        entry.memory = memory.into();
         result
     }
 }
@@ -236,9 +239,11 @@ impl State {
     pub(super) fn store(&mut self, item: Item, reply: u64, is_news: bool) {
         self.tombstones.remove(&item.key);
         let item = cacheable(item);
-        let mut entry = Entry { topics: topics_of(&item), item, reply, memory: None };
+        let mut entry = Entry { topics: topics_of(&item), item, reply, memory: PackedMemory::Blank };
         if let Some(old) = self.take(&entry.item.key) {
-            entry.memory = old.memory.filter(|_| old.item.uid == entry.item.uid);
+            if old.item.uid == entry.item.uid {
+                entry.memory = old.memory;
+            }
             entry.item.key = old.item.key;
         }
         let key = entry.item.key.clone();

@@ -37,8 +37,7 @@ impl Peak {
 async fn all_seven_drivers_start_within_the_budget_on_64_cores() -> Result<()> {
     let (cache, server) = (rig::scratch()?, store(|_| async { Answer::refuse(503) })?);
     let site = Site::start_with(|host| {
-        let host = host.cache_dir(cache.path()).env("MALLOC_ARENA_MAX", "512");
-        host.env("RAYON_NUM_THREADS", "64").env("TOKIO_WORKER_THREADS", "64")
+        host.cache_dir(cache.path()).env("RAYON_NUM_THREADS", "64").env("TOKIO_WORKER_THREADS", "64")
     })
     .await?;
     site.host.kill();

@@ -175,7 +175,9 @@ impl Proxy {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}", listener.local_addr()?);
-        let client = crate::tls::http_builder()?.http1_only().build()?;
+        // A store may close a kept connection just as the next request takes it. Only a TLS one is worth that risk.
+        let kept = if upstream.starts_with("https:") { usize::MAX } else { 0 };
+        let client = crate::tls::http_builder()?.http1_only().pool_max_idle_per_host(kept).build()?;
         let state = Arc::new(State {
             upstream: Arc::new(Upstream {
                 url: upstream.trim_end_matches('/').to_owned(),

@@ -13,8 +13,8 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 
 const PAGE_SIZE: u32 = 500;
-/// A page that is longer is asked for again with fewer objects. One object is well under this.
-const MAX_PAGE_BYTES: usize = 3 << 20;
+/// A page that is longer is asked for again with fewer objects. A page of one object has no limit.
+const MAX_PAGE_BYTES: usize = 2_000_000;
 /// It covers the client's own retries after a 429.
 const DEADLINE: Duration = Duration::from_secs(30);
 

@@ -17,16 +17,26 @@ pub(crate) struct Connection {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// Act as this user, to see what a team sees
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// A group of that user. Repeat it for more
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
 }
 
 impl Connection {
     pub async fn client(&self) -> Result<Client> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let config = match (&self.kubeconfig, &self.context) {
+        let mut config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => Config::infer().await.context("found no cluster; set KUBECONFIG, or pass --kubeconfig")?,
         };
+        if self.user.is_some() {
+            config.auth_info.impersonate.clone_from(&self.user);
+            config.auth_info.impersonate_groups = Some(self.groups.clone());
+        }
         Ok(Client::try_from(config)?)
     }
 }

@@ -50,7 +50,8 @@ pub use inventory::{Depth, Sweeper};
 pub use item::Item;
 pub use lifecycle::Lifecycle;
 pub use options::{
-    check_rook_setting, claim_meant, is_config_allowed, known_keys, namespaces::matches_pattern, takes_templates,
+    check_rook_setting, claim_meant, is_config_allowed, known_keys, namespaces::matches_pattern,
+    settings::in_force as settings_in_force, takes_templates,
 };
 pub use priority::{Priority, Triage};
 pub use problem::Problem;

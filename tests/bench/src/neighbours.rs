@@ -40,6 +40,12 @@ pub async fn shards(pairs: usize) -> Result<()> {
         memory.push(bed.memory()?);
     }
     let detail = format!("{:.0} MiB against {:.0}, at {pairs} pairs", memory[1], memory[0]);
-    row("Memory of one of two shards, against one controller for all", memory[1] / memory[0] * 100.0, "%", 60.0, &detail);
+    row(
+        "Memory of one of two shards, against one controller for all",
+        memory[1] / memory[0] * 100.0,
+        "%",
+        60.0,
+        &detail,
+    );
     Ok(())
 }

@@ -78,10 +78,10 @@ pub(super) async fn run(args: Args, format: Format) -> Result<()> {
         let metadata = ObjectMeta { name: Some(secret.clone()), namespace: Some(namespace.clone()), ..of_secret };
         objects.push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));
     } else if !required.is_empty() && spec.service_account_token.is_none() {
-        remark(format_args!("The driver needs the Secret {namespace}/{secret}, with {}.", required.join(" and ")));
+        remark(format_args!("The driver will read the Secret {namespace}/{secret}, with {}.", required.join(" and ")));
     } else if needs_key {
         remark(format_args!(
-            "The driver needs the Secret {namespace}/{secret} with its key, or a serviceAccountToken."
+            "The driver will read its key from the Secret {namespace}/{secret}, unless it gets a serviceAccountToken."
         ));
     }
     let has_token = spec.service_account_token.is_some();

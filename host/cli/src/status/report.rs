@@ -89,6 +89,9 @@ pub(super) struct Bucket {
     pub usage: Option<Usage>,
     /// As last written, under the driver interface's names.
     pub settings: Strings,
+    /// The same, as a user would write them.
+    #[serde(skip)]
+    pub options: Strings,
     /// The end of the undo window.
     pub delete_at: Option<Timestamp>,
     #[serde(flatten)]

@@ -9,7 +9,7 @@ use bucketwright_api::{
     record::{AccessRecord, AccessRecordSpec},
     summary::Summary,
 };
-use bucketwright_lifecycle::{DriverEntry, Item, adapter, model};
+use bucketwright_lifecycle::{DriverEntry, Item, adapter, model, settings_in_force};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -82,6 +82,7 @@ fn unrecorded(key: &Key, health: Health) -> Bucket {
         claim: None,
         usage: None,
         settings: [].into(),
+        options: [].into(),
         delete_at: None,
         health,
     }
@@ -162,6 +163,7 @@ impl Survey<'_> {
                 .map(|claim| format!("{}/{}", claim.namespace, claim.name)),
             usage: bucket.usage(),
             settings: settings.collect(),
+            options: settings_in_force(&record.settings),
             delete_at: record.delete_at.filter(|_| spec.deletes_data()),
             health: self.health(item),
         }

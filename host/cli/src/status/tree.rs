@@ -93,7 +93,7 @@ fn bucket_node(bucket: &Bucket, claim: Option<&Health>) -> Node {
         ("Policy", bucket.policy.clone().map(|policy| policy + &differs.unwrap_or_default())),
         ("Protected", bucket.protected.then(|| "yes".to_owned())),
         ("Undo window", bucket.undo_window.clone()),
-        ("Settings", Some(settings(&bucket.settings))),
+        ("Settings", Some(settings(&bucket.options))),
         ("Usage", bucket.usage.map(usage)),
     ]);
     node

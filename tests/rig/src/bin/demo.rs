@@ -32,7 +32,7 @@ async fn main() -> Result<()> {
         println!("export KUBECONFIG={}", quoted(&cluster.kubeconfig()));
         let programs =
             [rig::tool("kubectl")?, rig::binary()?].map(|program| quoted(program.parent().unwrap_or(&program)));
-        println!("export PATH=\"$PATH\":{}", programs.join(":"));
+        println!("export PATH={}:\"$PATH\"", programs.join(":"));
         println!("bucketwright status");
         println!("\ndocs/tutorial.md goes on from here.");
         println!("MinIO is at {} ({} / {}).", minio.endpoint, Minio::ACCESS_KEY_ID, Minio::SECRET_ACCESS_KEY);

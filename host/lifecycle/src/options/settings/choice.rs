@@ -173,7 +173,7 @@ pub(crate) fn chosen<'a>(
 }
 
 /// The `applied` settings as a user would write them, without the prefix of their options.
-pub(crate) fn in_force(applied: &BTreeMap<String, Option<String>>) -> Strings {
+pub fn in_force(applied: &BTreeMap<String, Option<String>>) -> Strings {
     let show = |setting: &Setting| {
         let text = (setting.write)(&setting.applied(applied, &Strings::new())?);
         (!text.is_empty()).then(|| (setting.option.trim_start_matches(PREFIX).to_owned(), text))

@@ -10,7 +10,8 @@ mod tags;
 #[cfg(test)]
 mod tests;
 
+pub use self::choice::in_force;
 pub(crate) use self::{
-    choice::{Chosen, chosen, in_force, quota_ceilings, quota_in, wanted},
+    choice::{Chosen, chosen, quota_ceilings, quota_in, wanted},
     table::{Rule, SETTINGS, Setting},
 };

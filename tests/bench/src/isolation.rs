@@ -41,6 +41,8 @@ async fn beside_a_silent_store() -> Result<()> {
 async fn beside_a_flood() -> Result<()> {
     let bed = Bed::start().await?;
     let (healthy, busy) = (bed.pairs("null").await?, bed.pairs("null").await?);
+    // The API server holds up creates while their CRD is new.
+    healthy.time_lone_pair().await?;
     let mut flood = pin!(async { submit_claims(&busy, 2000).await.and(bed.wait_idle().await) }.fuse());
     let mut slowest = Duration::ZERO;
     loop {

@@ -12,6 +12,7 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use rig::{Minio, Proxy, eventually_within};
+use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::{
@@ -67,6 +68,7 @@ pub async fn at_rest(many: usize) -> Result<()> {
             Ok(())
         })
         .await?;
+        wait_until_counted(&minio, numbers.end).await?;
         hours.push(watch_an_hour(&mut bed, &traffic).await?);
     }
     let [(_, of_few), (busy, of_many)] = hours[..] else { return Ok(()) };
@@ -87,6 +89,18 @@ pub async fn at_rest(many: usize) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// MinIO's report leaves out the buckets that its scanner has yet to reach, which would make it look cheap.
+async fn wait_until_counted(minio: &Minio, buckets: usize) -> Result<()> {
+    eventually_within(HOUR, "MinIO to count its buckets", || async {
+        sleep(Duration::from_secs(2)).await;
+        let report = minio.admin().call("GET", "minio/admin/v3/datausageinfo", &[], "").await?;
+        let counted = serde_json::from_str::<Value>(&report)?["bucketsCount"].as_u64();
+        ensure!(counted == Some(buckets as u64), "it has counted {counted:?}");
+        Ok(())
+    })
+    .await
 }
 
 async fn cpu_during(bed: &Bed, time: Duration) -> Result<Duration> {

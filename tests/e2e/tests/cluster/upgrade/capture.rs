@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rig::S3;
 
 use super::{
-    fixture::{self, DATA, Facts, Fixture, Key, Rights, StoreWrite, api_name},
+    fixture::{self, DATA, Facts, Fixture, Key, PREFIX, Rights, StoreWrite, api_name},
     site::Site,
 };
 use crate::{harness::*, takeover::hand_back};
@@ -53,6 +53,7 @@ async fn capture(flavour: Flavour, dist: &Path, crds: &str) -> Result<Fixture> {
     past.take_over().await?;
     past.rotate().await?;
     past.limit_and_shape().await?;
+    past.govern().await?;
     past.share().await?;
     past.import().await?;
     past.delete().await?;
@@ -194,6 +195,22 @@ impl Past<'_> {
         self.obtain("shaped", &class, &own).await?;
         let class = [("max-size", "1Gi"), ("expire-after", "90d"), ("name-prefix", "{namespace}-{claim}")];
         self.obtain("settings", &class, &[("max-size", "5Mi"), ("versioning", "true")]).await.map(drop)
+    }
+
+    async fn govern(&mut self) -> Result<()> {
+        let world = self.world;
+        let class = [("namespace-max-buckets", "5"), ("namespace-max-size", "5Gi"), ("max-size", "1Gi")];
+        self.obtain("budgeted", &class, &[]).await?;
+        let own = [("tags", "team=books"), ("lifecycle", "prefix=tmp/ expire=7d")];
+        self.obtain("ruled", &[("encryption", "store")], &own).await?;
+        self.obtain("confined", &[], &[("prefix", PREFIX)]).await?;
+        if world.flavour.api != Api::CosiV2 {
+            self.obtain("several", &[], &[("further-claims", "plain")]).await?;
+        }
+        let leaked = self.obtain("leaked", &[], &[]).await?;
+        world.set("leaked", "revoke", "before the upgrade").await?;
+        self.note(world, "leaked", &world.wait_new_keys("leaked", &leaked).await?);
+        eventually("the leaked key to end", || leaked.check_revoked()).await
     }
 
     async fn share(&mut self) -> Result<()> {

@@ -18,6 +18,7 @@ use crate::harness::*;
 
 /// Every bucket holds this object.
 pub const DATA: (&str, &str) = ("ledger", "written before the upgrade");
+pub const PREFIX: &str = "logs/";
 
 pub struct Fixture {
     pub facts: Facts,
@@ -56,6 +57,9 @@ pub struct Key {
 pub struct Rights {
     pub read: bool,
     pub write: bool,
+    /// It may write under [`PREFIX`] and nowhere else.
+    #[serde(default)]
+    pub is_confined: bool,
 }
 
 impl Rights {
@@ -63,7 +67,9 @@ impl Rights {
     pub async fn of(keys: &Keys) -> Result<Self> {
         let is_allowed = |result: Result<()>| if is_denied(&result) { Ok(false) } else { result.map(|()| true) };
         let read = keys.get(DATA.0).await.map(|text| assert_eq!(text, DATA.1));
-        Ok(Self { read: is_allowed(read)?, write: is_allowed(keys.put("probe", "").await)? })
+        let write = is_allowed(keys.put("probe", "").await)?;
+        let is_confined = !write && is_allowed(keys.put(&format!("{PREFIX}probe"), "").await)?;
+        Ok(Self { read: is_allowed(read)?, write, is_confined })
     }
 }
 

@@ -74,7 +74,9 @@ impl Tripwire {
         let namers: [fn(&Call) -> Option<String>; 2] = [api_request, store_request];
         for (proxy, name) in [world.api_proxy(), &world.store_proxy].into_iter().zip(namers) {
             let wire = wire.clone();
-            proxy.script(move |call| wire.clone().answer(name(&call).filter(|_| call.is_write()), call));
+            proxy.script(move |call| {
+                wire.clone().answer(Some(&call).filter(|call| call.is_write()).and_then(name), call)
+            });
         }
         wire
     }

@@ -135,7 +135,6 @@ impl Shape {
     }
 }
 
-/// Gives only the error's kind and line, because its detail can quote a key.
 /// The library's filter writes a misspelt name as `null`, even in its strict mode.
 fn strict_json(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, minijinja::Error> {
     if value.is_undefined() {
@@ -144,6 +143,7 @@ fn strict_json(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<
     minijinja::filters::tojson(value, indent, options)
 }
 
+/// Gives only the error's kind and line, because its detail can quote a key.
 fn template_problem(name: &str, error: &minijinja::Error) -> Problem {
     let advice = match error.kind() {
         minijinja::ErrorKind::UndefinedError => {

@@ -14,6 +14,8 @@ use crate::{
     wasm_target::{self, TARGET},
 };
 
+pub const RUSTC_WRAPPER: &str = "host/cli/src/driver/build/rustc_wrapper.sh";
+
 /// A cargo workspace of guests.
 pub struct Workspace {
     pub source: &'static str,
@@ -50,10 +52,9 @@ impl Workspace {
         let mut cargo = self.cargo(folders)?;
         let listed: Vec<_> = guests.iter().map(|guest| guest.name.as_str()).collect();
         step(format_args!("Building {} for WebAssembly", listed.join(", ")));
-        // The folders of the registries must be there before they can be hidden.
-        self.cargo(folders)?.args(["tree", "--depth=0", "--target", TARGET]).read()?;
+        let wrapper = folders.checkout.join(RUSTC_WRAPPER);
         let sysroot = Command::new("rustc").arg("--print=sysroot").read()?;
-        hide_folders(&mut cargo, Path::new(sysroot.trim()), &wasm_target::rustc_fact("commit-hash: ")?);
+        hide_folders(&mut cargo, &wrapper, Path::new(sysroot.trim()), &wasm_target::rustc_fact("commit-hash: ")?);
         cargo.args(["build", "--release", "--target", TARGET]);
         cargo.args(guests.iter().map(|guest| format!("--package={}", guest.package))).run()?;
 

@@ -1,12 +1,12 @@
 //! Formatting, lints and type checks for all code in the repository.
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use anyhow::Result;
 
 use crate::{
     go,
-    guests::{DRIVERS, FIXTURES},
+    guests::{DRIVERS, FIXTURES, RUSTC_WRAPPER},
     shell::{Folders, Run, step},
     tools::{Group, installer_cargo},
     wasm_target::TARGET,
@@ -35,7 +35,7 @@ pub fn run(folders: &Folders) -> Result<()> {
 fn scripts(folders: &Folders) -> Result<()> {
     let (shell, python) = (Group::Shell.install(folders)?, Group::Python.install(folders)?);
     step("Checking shell and Python");
-    let scripts = [".ci/run", "tests/rig/src/node/enter.sh"];
+    let scripts = [".ci/run", "tests/rig/src/node/enter.sh", RUSTC_WRAPPER];
     Command::new(shell.join("shellcheck")).current_dir(&folders.checkout).args(scripts).run()?;
     for task in [["check", "--quiet"], ["format", "--check"]] {
         Command::new(python.join("ruff")).args(task).arg("--no-cache").arg(&folders.checkout).run()?;
@@ -45,5 +45,11 @@ fn scripts(folders: &Folders) -> Result<()> {
     let bindings = scratch.path().join("bindings");
     let generate = ["--wit-path=wit", "--world=project", "bindings"];
     Command::new(python.join("componentize-py")).current_dir(&template).args(generate).arg(&bindings).run()?;
-    Command::new(python.join("mypy")).current_dir(template).env("MYPYPATH", bindings).arg("--cache-dir=/dev/null").run()
+    let mypy = |folder: &Path| {
+        let mut mypy = Command::new(python.join("mypy"));
+        mypy.current_dir(folder).arg("--cache-dir=/dev/null");
+        mypy
+    };
+    mypy(&template).env("MYPYPATH", bindings).run()?;
+    mypy(&folders.checkout.join("host/cli/src/driver/build/python")).args(["--strict", "."]).run()
 }

@@ -1,6 +1,7 @@
 //! `build`: from a project in any of the three languages to `driver.wasm`.
 
 mod go;
+mod python;
 mod rust;
 mod rust_flags;
 
@@ -33,24 +34,15 @@ pub(super) fn run(Args { folder, debug }: &Args, format: Format) -> Result<()> {
     let project = fs::canonicalize(folder).with_context(|| format!("cannot read {}", folder.display()))?;
     let scratch = tempfile::tempdir()?;
     let wasm = match Language::of_project(&project)? {
-        Language::Rust => rust::build(&project, *debug)?,
+        Language::Rust => rust::build(&project, scratch.path(), *debug)?,
         Language::Go => go::build(&project, scratch.path(), *debug)?,
-        Language::Python => python(&project, scratch.path())?,
+        Language::Python => python::build(&project, scratch.path())?,
     };
     let file = folder.join(MODULE);
     fs::write(&file, &wasm).with_context(|| format!("cannot write {}", file.display()))?;
     let (file, digest) = (file.display().to_string(), format!("sha256:{}", hex::encode(Sha256::digest(&wasm))));
     let text = format_args!("{file} ({}, {digest})", HumanBytes(wasm.len() as u64));
     format.print(&json!({"file": file, "size": wasm.len(), "digest": digest}), text)
-}
-
-fn python(project: &Path, scratch: &Path) -> Result<Vec<u8>> {
-    const COMPONENTIZE: Tool = Tool { name: "componentize-py", remedy: "pip install componentize-py==0.25.1" };
-    let module = scratch.join(MODULE);
-    let mut command = COMPONENTIZE.in_folder(project);
-    command.args(["--wit-path=wit", "--world=project", "componentize", "--python-path=src", "app", "--output"]);
-    COMPONENTIZE.read(command.arg(&module))?;
-    Ok(fs::read(module)?)
 }
 
 /// A program that a build needs.

@@ -1,6 +1,7 @@
 //! Building a project in Rust.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +14,7 @@ const RUSTUP: &str = "install Rust with rustup";
 const CARGO: Tool = Tool { name: "cargo", remedy: RUSTUP };
 const RUSTC: Tool = Tool { name: "rustc", remedy: RUSTUP };
 
-pub(super) fn build(project: &Path, debug: bool) -> Result<Vec<u8>> {
+pub(super) fn build(project: &Path, scratch: &Path, debug: bool) -> Result<Vec<u8>> {
     let rustc = |arguments: &[&str]| RUSTC.read(RUSTC.in_folder(project).args(arguments));
     let has_own_sysroot = std::env::var_os("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS").is_some();
     ensure!(
@@ -22,11 +23,12 @@ pub(super) fn build(project: &Path, debug: bool) -> Result<Vec<u8>> {
     );
     let version = rustc(&["-vV"])?;
     let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: ")).unwrap_or_default();
-    // The folders of the registries must be there before they can be hidden.
-    CARGO.read(CARGO.in_folder(project).args(["tree", "--depth=0", "--target", TARGET]))?;
+    let wrapper = scratch.join("rustc_wrapper.sh");
+    fs::write(&wrapper, include_str!("rustc_wrapper.sh"))?;
+    fs::set_permissions(&wrapper, Permissions::from_mode(0o700))?;
 
     let mut cargo = CARGO.in_folder(project);
-    hide_folders(&mut cargo, Path::new(&rustc(&["--print=sysroot"])?), commit);
+    hide_folders(&mut cargo, &wrapper, Path::new(&rustc(&["--print=sysroot"])?), commit);
     cargo.args(debug.then_some("--config=profile.release.strip='debuginfo'"));
     cargo.args(["build", "--release", "--lib", "--target", TARGET, "--message-format=json-render-diagnostics"]);
     let messages = CARGO.read(&mut cargo)?;

@@ -3,9 +3,10 @@
 use bucketwright_driver::{Bucket, Mode, Pairs, feature};
 use serde_json::json;
 
+use super::expiry::rules_are_stored;
 use super::optional::{reads_back, set};
 use super::rights::can_do_none;
-use crate::key::{Action, LIFECYCLE_RULE};
+use crate::key::Action;
 use crate::lab::{Lab, Seen};
 use crate::verdict::{Checked, require};
 
@@ -162,14 +163,8 @@ pub(super) async fn lifecycle(lab: &Lab<'_>) -> Checked {
         expected.retain(|_, value| !value.is_empty());
         reads_back(lab, &bucket, &expected).await?;
         let Some(application) = &application else { continue };
-        let has_the_right_rules = async || {
-            let rules = application.can(Action::ReadLifecycle).await?.body;
-            require!(rules.contains(LIFECYCLE_RULE), "the application's rule is gone");
-            require!(rules.contains("Days>7<") == (value == all), "the store's rules do not match the setting");
-            Ok(())
-        };
-        lab.eventually(has_the_right_rules).await.map_err(|stop| stop.during(format!("after lifecycle={value}")))?;
+        let stored = rules_are_stored(lab, application, 7, value == all);
+        stored.await.map_err(|stop| stop.during(format!("after lifecycle={value}")))?;
     }
-    lab.note("their effect takes days to see");
     Ok(())
 }

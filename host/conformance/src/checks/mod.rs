@@ -4,6 +4,7 @@ mod basics;
 mod buckets;
 mod effects;
 mod emptying;
+mod expiry;
 mod grants;
 mod inventory;
 mod isolation;
@@ -107,6 +108,7 @@ pub const CHECKS: &[Check] = checks! {
     STORE "settings/cors" effects::cors, "a preflight is answered as the rules say";
     STORE "settings/public-read" effects::public_read, "anyone may read an object, and may not list or write";
     STORE "settings/lifecycle" effects::lifecycle, "the rules read back, and leave other rules alone";
+    STORE "settings/expiry-dates" expiry::dates, "the store means to remove just the objects that the rules name, and on time";
     STORE "usage/empty" optional::usage_of_nothing, "a new bucket holds nothing, and a missing one is not-found";
     STORE "usage/counts" optional::usage_counts, "usage follows what is written";
     STORE "inventory/buckets" inventory::buckets, "the listing has a bucket for as long as it exists";

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bucketwright_driver::{Bucket, ErrorKind, Pairs, Usage, feature};
 
-use crate::key::{Action, CONTENT, LIFECYCLE_RULE};
+use super::expiry::rules_are_stored;
+use crate::key::{Action, CONTENT};
 use crate::lab::{Lab, Seen, by_name, poll};
 use crate::verdict::{Checked, Stop, refused, require, skip};
 
@@ -148,15 +149,9 @@ pub(super) async fn expire_days(lab: &Lab<'_>) -> Checked {
     key.can(Action::WriteLifecycle).await?;
     for days in ["45", ""] {
         set(lab, &bucket, feature::EXPIRE_DAYS, days).await?;
-        let has_the_right_rules = async || {
-            let rules = key.can(Action::ReadLifecycle).await?.body;
-            require!(rules.contains(LIFECYCLE_RULE), "the application's rule is gone");
-            require!(rules.contains("Days>45<") != days.is_empty(), "the store's rules do not match the setting");
-            Ok(())
-        };
-        lab.eventually(has_the_right_rules).await.map_err(|stop| stop.during(format!("after expire-days={days:?}")))?;
+        let stored = rules_are_stored(lab, &key, 45, !days.is_empty());
+        stored.await.map_err(|stop| stop.during(format!("after expire-days={days:?}")))?;
     }
-    lab.note("the rule is on the store; expiry itself takes days to see");
     Ok(())
 }
 

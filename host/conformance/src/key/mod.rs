@@ -173,7 +173,13 @@ pub(crate) struct Answer {
 
 impl Answer {
     /// The headers that checks look at. Others might hold a secret, and would reach a recording.
-    pub const HEADERS: [&str; 3] = ["access-control-allow-methods", "x-amz-server-side-encryption", "x-amz-version-id"];
+    pub const HEADERS: [&str; 5] = [
+        "access-control-allow-methods",
+        "last-modified",
+        "x-amz-expiration",
+        "x-amz-server-side-encryption",
+        "x-amz-version-id",
+    ];
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())

@@ -1,4 +1,4 @@
-use bucketwright_sdk::http::{Method, Request};
+use bucketwright_sdk::http::Method;
 use bucketwright_sdk::{
     Amounts, Bucket, Pairs, Presence, Result, Setting, Settings, Tolerate, Usage, json, pairs, policy, s3,
 };
@@ -20,17 +20,26 @@ impl Faulty {
         self.s3.write_text_settings(bucket, &[(format!("tag:{MAX_OBJECTS_TAG}"), value)])
     }
 
-    /// MinIO has no CORS rules, and lets every origin in. This driver keeps them in an object.
-    fn cors(&self, method: Method, bucket: &Bucket) -> Request {
-        self.s3.request(method, &bucket.name).segments(["cors"])
+    /// Keeps a setting in an object, so that it reads back and has no effect.
+    fn shelve(&self, key: &str, bucket: &Bucket, value: &str) -> Result<()> {
+        self.s3.send(self.s3.request(Method::Put, &bucket.name).segments([key]).body(value)).map(drop)
+    }
+
+    fn shelved(&self, key: &str, bucket: &Bucket) -> Result<Option<(String, String)>> {
+        let reply =
+            self.s3.send(self.s3.request(Method::Get, &bucket.name).segments([key])).tolerate(&["NoSuchKey"])?;
+        Ok(reply.map(|reply| (key.to_owned(), String::from_utf8_lossy(reply.body()).into_owned())))
     }
 
     fn text_settings(&self, bucket: &Bucket) -> Result<Pairs> {
         let features = ["object-lock", "tags", "encryption", "public-read", "lifecycle"];
         let mut found = self.s3.read_text_settings(&bucket.name, &features)?;
         found.retain(|(key, _)| key.strip_prefix("tag:") != Some(MAX_OBJECTS_TAG));
-        let cors = self.s3.send(self.cors(Method::Get, bucket)).tolerate(&["NoSuchKey"])?;
-        found.extend(cors.map(|cors| ("cors".to_owned(), String::from_utf8_lossy(cors.body()).into_owned())));
+        found.extend(self.shelved("cors", bucket)?);
+        if self.has("shelves-lifecycle") {
+            found.retain(|(key, _)| key != "lifecycle");
+            found.extend(self.shelved("lifecycle", bucket)?);
+        }
         Ok(found)
     }
 
@@ -79,7 +88,8 @@ impl Settings for Faulty {
         let request = |method, topic| self.s3.request(method, &bucket.name).query(topic, "");
         match (self.fault.as_str(), key) {
             ("ignores-settings", _) => return Ok(()),
-            (_, "cors") => return self.s3.send(self.cors(Method::Put, bucket).body(value)).map(drop),
+            // MinIO has no CORS rules, and lets every origin in.
+            (_, "cors") | ("shelves-lifecycle", "lifecycle") => return self.shelve(key, bucket, value),
             ("replaces-lifecycle", "lifecycle") => _ = self.s3.send(request(Method::Delete, "lifecycle"))?,
             ("replaces-tags", _) => {
                 let mark = format!("<Tag><Key>{}</Key><Value>{}</Value></Tag>", s3::MARK_TAG, bucket.mark);

@@ -288,11 +288,7 @@ impl Driver for Aws {
                 Ok(Credentials::s3_key(&principal.name, key.id(), key.secret()))
             }
             Identity::ServiceAccount(service_account) => {
-                let provider = self.oidc_provider.as_deref().ok_or_else(|| {
-                    let message =
-                        "to grant to a ServiceAccount, add the key \"oidcProviderArn\" to the driver's config";
-                    Error::needs_change("MissingConfig", message)
-                })?;
+                let provider = web_identity::require_provider(self.oidc_provider.as_deref())?;
                 principal
                     .ensure(boundary, Some(&web_identity::trust_policy(provider, service_account)?.to_string()))?;
                 principal.set_policy(&policy)?;

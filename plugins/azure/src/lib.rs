@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use bucketwright_sdk::http::{Endpoint, Method, Request, encode_pairs};
 use bucketwright_sdk::{
     Account, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Input, Mode, Pairs,
-    Presence, Result, Setting, Settings, Title, Tolerate, feature, pairs, time,
+    Presence, Result, Setting, Settings, Title, Tolerate, feature, look_twice, pairs, time,
 };
 
 use service::{Call, Service};
@@ -152,8 +152,7 @@ impl Driver for Azure {
 
     fn delete_bucket(&self, bucket: &Bucket, purge: bool) -> Result<Deletion> {
         let container = bucket.id_or_name();
-        // One read may lag behind a create, and the container would then be left with no record.
-        if let Some(metadata) = self.metadata(container)?.map_or_else(|| self.metadata(container), |it| Ok(Some(it)))? {
+        if let Some(metadata) = look_twice(|| self.metadata(container))? {
             self.check_title(bucket, &metadata)?;
             // Azure deletes a container whatever it holds.
             if !purge && !self.is_empty(container)? {

@@ -29,16 +29,6 @@ fn principal(uid: &str) -> String {
     if is_rgw_account(uid) { format!("arn:aws:iam::{uid}:root") } else { format!("arn:aws:iam:::user/{uid}") }
 }
 
-fn statement(sid: String, effect: &str, uid: &str, actions: &[&str], bucket: &str) -> Value {
-    json!({
-        "Sid": sid,
-        "Effect": effect,
-        "Principal": {"AWS": [principal(uid)]},
-        "Action": actions,
-        "Resource": policy::resources("aws", bucket),
-    })
-}
-
 /// Makes these the account's only statements. `owner` is a client of the bucket's owner.
 pub fn allow(owner: &s3::Client, uid: &str, permission: &Permission) -> Result<()> {
     let bucket = permission.bucket.id_or_name();
@@ -99,11 +89,14 @@ fn is_of(uid: &str) -> impl Fn(&str) -> bool {
 /// Owning a bucket gives no right to what other users upload. The statement goes when the owner's account is revoked.
 pub fn let_owner_read(owner: &s3::Client, bucket: &str, uid: &str) -> Result<()> {
     let own = sid(uid, "Owner");
-    owner.replace_statements(
-        bucket,
-        |found| found == own,
-        &[statement(own.clone(), "Allow", uid, &READ_OBJECTS, bucket)],
-    )
+    let statement = json!({
+        "Sid": own,
+        "Effect": "Allow",
+        "Principal": {"AWS": [principal(uid)]},
+        "Action": READ_OBJECTS,
+        "Resource": policy::resources("aws", bucket),
+    });
+    owner.replace_statements(bucket, |found| found == own, &[statement])
 }
 
 pub fn stop_owner_reading(owner: &s3::Client, bucket: &str, uid: &str) -> Result<()> {

@@ -12,7 +12,8 @@ mod roles;
 use bucketwright_sdk::s3::NO_SUCH_BUCKET;
 use bucketwright_sdk::{
     Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Identity, Input,
-    Mode, Pairs, Permission, Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, pairs, s3,
+    Mode, Pairs, Permission, Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, look_twice, pairs,
+    s3, web_identity,
 };
 
 use admin::{Admin, Stats, User};
@@ -178,10 +179,7 @@ impl Driver for Rgw {
 
     fn grant(&self, account: &Account) -> Result<Credentials> {
         if let Identity::ServiceAccount(holder) = &account.identity {
-            let provider = self.oidc_provider.as_deref().ok_or_else(|| {
-                let message = "to grant to a ServiceAccount, add the key \"oidcProviderArn\" to the driver's config";
-                Error::needs_change("MissingConfig", message)
-            })?;
+            let provider = web_identity::require_provider(self.oidc_provider.as_deref())?;
             account.permissions.iter().try_for_each(|permission| self.let_owner_read_uploads(permission))?;
             return self.roles().grant(account, provider, holder);
         }
@@ -210,8 +208,7 @@ impl Driver for Rgw {
             let was_refused = self.oidc_provider.is_none() && account.recorded_id().is_none();
             return if was_refused { revoked.tolerate(&[ACCESS_DENIED]).map(drop) } else { revoked };
         }
-        // One read may lag behind the grant, and the key would then live on with no record.
-        match self.user(account)?.map_or_else(|| self.user(account), |user| Ok(Some(user)))? {
+        match look_twice(|| self.user(account))? {
             Some(user) if is_someone_elses(&user, account) => return Ok(()),
             Some(user) => self.remove_user(account, &user)?,
             None => {}

@@ -5,7 +5,7 @@ use bucketwright_sdk::iam::{ENTITY_ALREADY_EXISTS, NO_SUCH_ENTITY};
 use bucketwright_sdk::web_identity::untrusted;
 use bucketwright_sdk::xml::Element;
 use bucketwright_sdk::{
-    Account, Credentials, Error, Result, ServiceAccount, Tolerate, iam, pairs, policy, s3, web_identity,
+    Account, Credentials, Error, Result, ServiceAccount, Tolerate, iam, look_twice, pairs, policy, s3, web_identity,
 };
 
 use crate::{ACCESS_DENIED, bucket_policy};
@@ -51,8 +51,7 @@ impl Roles {
     }
 
     pub fn revoke(&self, name: &str) -> Result<()> {
-        // One read may lag behind the grant, and the role would then live on with no record.
-        let Some(role) = self.find(name)?.map_or_else(|| self.find(name), |role| Ok(Some(role)))? else {
+        let Some(role) = look_twice(|| self.find(name))? else {
             return Ok(());
         };
         if role.require("Path")? != PATH {

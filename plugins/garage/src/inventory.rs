@@ -7,7 +7,7 @@ use bucketwright_sdk::{
 
 use crate::admin::{NO_SUCH_KEY, items, text};
 use crate::stored::MARK_PREFIX;
-use crate::{Garage, account_key_id, key_id_for, own_key_ids};
+use crate::{Garage, key_id_for, own_key_ids, possible_key_ids};
 
 impl Inventory for Garage {
     fn list_buckets(&self, _: Option<&str>) -> Result<BucketPage> {
@@ -44,9 +44,11 @@ impl Inventory for Garage {
     }
 
     fn has_account(&self, account: &Account) -> Result<bool> {
-        let exists = |id: &str| Ok(self.admin.get("GetKeyInfo", &[("id", id)]).tolerate(&[NO_SUCH_KEY])?.is_some());
-        let id = account_key_id(account)?;
-        // Another provisioner's key may have an ID of another form.
-        Ok(exists(&id)? || account.recorded_id().filter(|recorded| *recorded != id).map_or(Ok(false), exists)?)
+        for id in possible_key_ids(account)? {
+            if self.admin.get("GetKeyInfo", &[("id", &id)]).tolerate(&[NO_SUCH_KEY])?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

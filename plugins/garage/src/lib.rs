@@ -10,8 +10,8 @@ use bucketwright_sdk::http::Method;
 use bucketwright_sdk::s3::NO_SUCH_BUCKET;
 use bucketwright_sdk::sigv4::Key;
 use bucketwright_sdk::{
-    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Input, Mode,
-    Pairs, Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, json, s3,
+    Account, Amounts, Bucket, BucketInfo, Context, Credentials, Deletion, Description, Driver, Error, Input, Inventory,
+    Mode, Pairs, Presence, Result, Setting, Settings, Title, Tolerate, Usage, feature, json, look_twice, s3,
 };
 
 use admin::{Admin, NO_SUCH_KEY, Rights, items, key_id, text};
@@ -40,6 +40,13 @@ fn is_hex(text: &str, digits: usize) -> bool {
 
 fn key_id_for(account_name: &str) -> String {
     key_id(&format!("bucketwright account {account_name}"))
+}
+
+/// Another provisioner's key may have an ID of another form.
+fn possible_key_ids(account: &Account) -> Result<Vec<String>> {
+    let id = account_key_id(account)?;
+    let recorded = account.recorded_id().filter(|recorded| *recorded != id).map(str::to_owned);
+    Ok([id].into_iter().chain(recorded).collect())
 }
 
 fn account_key_id(account: &Account) -> Result<String> {
@@ -190,9 +197,7 @@ impl Driver for Garage {
     }
 
     fn delete_bucket(&self, bucket: &Bucket, purge: bool) -> Result<Deletion> {
-        // One read may lag behind a create, and the bucket would then be left with no record.
-        let found = self.find(bucket)?.map_or_else(|| self.find(bucket), |stored| Ok(Some(stored)))?;
-        let Some(stored) = found else { return Ok(Deletion::Done) };
+        let Some(stored) = look_twice(|| self.find(bucket))? else { return Ok(Deletion::Done) };
         self.check_title(bucket, &stored)?;
         // Checking an unmarked bucket's title may have changed the rights.
         let stored = if stored.mark(bucket).is_some() { stored } else { self.require(bucket)? };
@@ -228,9 +233,10 @@ impl Driver for Garage {
     }
 
     fn revoke(&self, account: &Account) -> Result<()> {
-        let id = account_key_id(account)?;
-        self.admin.post_to("DeleteKey", &id, &json!({})).tolerate(&[NO_SUCH_KEY])?;
-        confirm(self.admin.get("GetKeyInfo", &[("id", &id)]).tolerate(&[NO_SUCH_KEY])?.is_none(), "delete the key")
+        for id in possible_key_ids(account)? {
+            self.admin.post_to("DeleteKey", &id, &json!({})).tolerate(&[NO_SUCH_KEY])?;
+        }
+        confirm(!self.has_account(account)?, "delete the key")
     }
 }
 

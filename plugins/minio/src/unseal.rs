@@ -5,31 +5,22 @@ use aes_gcm::aead::{Aead, KeyInit, Payload};
 use argon2::{Algorithm, Argon2, Params, Version};
 use bucketwright_sdk::{Error, Result};
 use chacha20poly1305::ChaCha20Poly1305;
-use sha2::Sha256;
+
+use crate::sealed::{LAST_FRAGMENT, PBKDF2_AES, numbered, pbkdf2_key};
 
 /// The server chooses: AES where its processor has that, and PBKDF2 in FIPS mode.
 const ARGON2_AES: u8 = 0;
 const ARGON2_CHACHA: u8 = 1;
-const PBKDF2_AES: u8 = 2;
-const ROUNDS: u32 = 8192;
-const LAST_FRAGMENT: u8 = 0x80;
 /// 16 KiB and a tag.
 const SEALED_FRAGMENT: usize = 16 * 1024 + 16;
 
 fn key(algorithm: u8, password: &str, salt: &[u8]) -> Option<[u8; 32]> {
     if algorithm == PBKDF2_AES {
-        return Some(pbkdf2::pbkdf2_hmac_array::<Sha256, 32>(password.as_bytes(), salt, ROUNDS));
+        return Some(pbkdf2_key(password, salt));
     }
     let (mut key, costs) = ([0; 32], Params::new(64 * 1024, 1, 4, None).ok()?);
     let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, costs);
     argon2.hash_password_into(password.as_bytes(), salt, &mut key).ok().map(|()| key)
-}
-
-fn numbered(nonce: &[u8; 8], number: u32) -> [u8; 12] {
-    let mut numbered = [0; 12];
-    numbered[..8].copy_from_slice(nonce);
-    numbered[8..].copy_from_slice(&number.to_le_bytes());
-    numbered
 }
 
 /// Opens a reply that the server sealed under the caller's secret key.

@@ -105,7 +105,7 @@ func (c *Client) remove(ctx context.Context, bucket sdk.Bucket, purge bool) erro
 
 func (c *Client) make(ctx context.Context, bucket string) (err error) {
 	// AWS refuses to have its first region named.
-	if c.Region == "us-east-1" {
+	if c.Region == "us-east-1" || c.OmitLocation {
 		_, err = c.API.Send(ctx, rest.Request{Method: http.MethodPut, Path: []string{bucket}})
 		return err
 	}

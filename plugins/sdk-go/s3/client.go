@@ -33,6 +33,8 @@ type Client struct {
 	Key            Key
 	Region         string
 	PublicEndpoint *url.URL
+	// OmitLocation leaves the region out when making a bucket. Ceph refuses a region that is no zone group.
+	OmitLocation bool
 }
 
 // Connect reads [Inputs].

@@ -50,7 +50,7 @@ func (c *Client) Purge(ctx context.Context, bucket string) error {
 	for {
 		// What was removed drops out of the listing, so the first page is always the next one.
 		page, err := c.contents(ctx, bucket, pageSize)
-		page = slices.DeleteFunc(page, func(e entry) bool { return aborted[e] })
+		page = slices.DeleteFunc(page, func(e entry) bool { return aborted[e] || hasNoURL(e) })
 		if err != nil || len(page) == 0 {
 			return err
 		} else if slices.Equal(page, previous) {
@@ -74,6 +74,12 @@ func (c *Client) Purge(ctx context.Context, bucket string) error {
 		}
 		previous = page
 	}
+}
+
+// An upload that no URL can name is left to go with its bucket.
+func hasNoURL(e entry) bool {
+	segments := strings.Split(e.Key, "/")
+	return e.UploadID != "" && (slices.Contains(segments, ".") || slices.Contains(segments, ".."))
 }
 
 // A batch takes no uploads, and no key that XML can't carry.
@@ -106,7 +112,11 @@ func (c *Client) versions(ctx context.Context, bucket string, limit int) ([]entr
 		if found := append(page.Version, page.DeleteMarker...); len(found) > 0 || !page.IsTruncated {
 			return decoded(found, page.EncodingType), nil
 		}
-		query.Set("key-marker", decoded([]entry{{Key: page.NextKeyMarker}}, page.EncodingType)[0].Key)
+		marker := decoded([]entry{{Key: page.NextKeyMarker}}, page.EncodingType)[0].Key
+		if marker == query.Get("key-marker") {
+			return nil, sdk.Errorf(sdk.Retry, "UnexpectedReply", "the listing of the bucket %q does not move on", bucket)
+		}
+		query.Set("key-marker", marker)
 	}
 }
 

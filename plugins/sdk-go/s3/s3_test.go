@@ -1,13 +1,17 @@
 package s3
 
 import (
+	"context"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"bucketwright.io/sdk"
+	"bucketwright.io/sdk/drivertest"
 )
 
 // The example "GET Bucket Lifecycle" in Amazon S3's reference for Signature Version 4.
@@ -25,5 +29,33 @@ func TestBucketNameIsNeverAPattern(t *testing.T) {
 	got := Allow([]sdk.Permission{{Bucket: sdk.Bucket{Name: "a*?$"}}}).Statement[0].Resource
 	if !slices.Equal(got, []string{"arn:aws:s3:::a${*}${?}${$}", "arn:aws:s3:::a${*}${?}${$}/*"}) {
 		t.Error(got)
+	}
+}
+
+func TestPurgeEndsOnOddListings(t *testing.T) {
+	for name, c := range map[string]struct{ versions, uploads, reason string }{
+		"an upload that no URL can name": {uploads: "<Upload><Key>a/../b</Key><UploadId>1</UploadId></Upload>"},
+		"a listing that stands still":    {versions: "<IsTruncated>true</IsTruncated>", reason: "UnexpectedReply"},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("x-amz-request-id", "1")
+			if r.URL.Query().Has("versions") {
+				fmt.Fprintf(w, "<ListVersionsResult>%s</ListVersionsResult>", c.versions)
+			} else {
+				fmt.Fprintf(w, "<ListMultipartUploadsResult>%s</ListMultipartUploadsResult>", c.uploads)
+			}
+		}))
+		defer server.Close()
+		host := &drivertest.Host{Config: map[string]string{"endpoint": server.URL}}
+		err := host.Call(t.Context(), func(ctx context.Context) error {
+			client, err := Connect(ctx)
+			if err != nil {
+				return err
+			}
+			return client.Purge(ctx, "photos")
+		})
+		if (err != nil || c.reason != "") && !sdk.HasReason(err, c.reason) {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }

@@ -79,3 +79,10 @@ pub trait Inventory: Driver {
     /// Whether a granted account is still there, with its key. Answers `false` only when the store said so.
     fn has_account(&self, account: &Account) -> Result<bool>;
 }
+
+/// Asks again before it believes that something to be deleted is not there.
+///
+/// One read may lag behind a create or a grant, and what that made would then live on with no record.
+pub fn look_twice<T>(find: impl Fn() -> Result<Option<T>>) -> Result<Option<T>> {
+    find()?.map_or_else(find, |found| Ok(Some(found)))
+}

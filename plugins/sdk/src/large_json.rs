@@ -1,54 +1,30 @@
 //! Splits a large JSON reply, so that each part can be parsed alone. As one tree it would take ten times its size.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, value::RawValue};
 
 use crate::{Error, Result};
 
-fn unreadable() -> Error {
+fn unreadable(_: serde_json::Error) -> Error {
     Error::unexpected_reply("the reply is not the JSON that was expected")
 }
 
 /// Parses one part.
 pub fn parse(json: &[u8]) -> Result<Value> {
-    serde_json::from_slice(json).map_err(|_| unreadable())
+    serde_json::from_slice(json).map_err(unreadable)
 }
 
 /// The items of a list, unparsed.
 pub fn items(json: &[u8]) -> Result<Vec<&[u8]>> {
-    split(json, b"[", b"]").ok_or_else(unreadable)
+    let items: Vec<&RawValue> = serde_json::from_slice(json).map_err(unreadable)?;
+    Ok(items.into_iter().map(|item| item.get().as_bytes()).collect())
 }
 
-/// The fields of an object, with their values unparsed.
+/// The fields of an object by name, with their values unparsed.
 pub fn fields(json: &[u8]) -> Result<Vec<(String, &[u8])>> {
-    let parts = split(json, b"{", b"}").ok_or_else(unreadable)?;
-    let field = |pair: &[_]| match *pair {
-        [key, value] => Ok((parse(key)?.as_str().ok_or_else(unreadable)?.to_owned(), value)),
-        _ => Err(unreadable()),
-    };
-    parts.chunks(2).map(field).collect()
-}
-
-/// Cuts at each comma and colon of the outermost level.
-fn split<'a>(json: &'a [u8], open: &[u8], close: &[u8]) -> Option<Vec<&'a [u8]>> {
-    let inner = json.trim_ascii().strip_prefix(open)?.strip_suffix(close)?.trim_ascii();
-    let (mut parts, mut start, mut at, mut depth, mut is_text) = (Vec::new(), 0, 0, 0_usize, false);
-    while let Some(byte) = inner.get(at) {
-        match byte {
-            b'"' => is_text = !is_text,
-            b'\\' => at += 1,
-            _ if is_text => {}
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.checked_sub(1)?,
-            b',' | b':' if depth == 0 => {
-                parts.push(inner[start..at].trim_ascii());
-                start = at + 1;
-            }
-            _ => {}
-        }
-        at += 1;
-    }
-    parts.extend((!inner.is_empty()).then(|| inner[start..].trim_ascii()));
-    (depth == 0 && !is_text).then_some(parts)
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).map_err(unreadable)?;
+    Ok(fields.into_iter().map(|(name, value)| (name, value.get().as_bytes())).collect())
 }
 
 #[cfg(test)]

@@ -45,7 +45,7 @@ pub use bindings::inventory::exports::bucketwright::driver::inventory::{
 pub use bindings::store::exports::bucketwright::driver::store::{Report, Warning};
 pub use bindings::usage::exports::bucketwright::driver::usage::Amounts;
 pub use context::Context;
-pub use driver::{Driver, Inspect, Inventory, Settings, Usage};
+pub use driver::{Driver, Inspect, Inventory, Settings, Usage, look_twice};
 pub use error::{Result, Tolerate};
 pub use serde_json::{self, json};
 pub use setting::Setting;

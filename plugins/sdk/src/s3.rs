@@ -3,6 +3,7 @@
 mod bucket;
 mod contents;
 mod cors;
+mod documents;
 mod encryption;
 mod lifecycle;
 mod listing;
@@ -27,7 +28,9 @@ use crate::{BucketInfo, Context, Error, Input, Result, pairs};
 /// The reason of an error about a missing bucket.
 pub const NO_SUCH_BUCKET: &str = "NoSuchBucket";
 
-const REQUEST_IDS: [&str; 2] = ["x-amz-request-id", "x-amzn-requestid"];
+fn has_request_id(reply: &Response) -> bool {
+    ["x-amz-request-id", "x-amzn-requestid"].iter().any(|name| reply.header(name).is_some())
+}
 
 /// A client of one S3 endpoint.
 #[derive(Clone)]
@@ -133,7 +136,7 @@ impl Client {
         let (label, may_land) = (request.label(), request.changes_store);
         let reply = self.key.sign(request, &self.region, "s3").exchange()?;
         let Some(sends_ids) = &self.sends_request_ids else { return Ok(reply) };
-        let has_id = REQUEST_IDS.iter().any(|name| reply.header(name).is_some());
+        let has_id = has_request_id(&reply);
         if has_id || !reply.body().is_empty() {
             // An error or a page may be a gateway's, so only the store's own kind of reply shows that it sends no id.
             if has_id || reply.xml().is_ok_and(|root| root.name().ends_with("Result") || root.name() == "Tagging") {
@@ -148,8 +151,7 @@ impl Client {
             let list = Request::new(Method::Get, &self.endpoint).query("max-buckets", 1);
             let probe =
                 self.key.sign(list, &self.region, "s3").exchange().map_err(|error| Error { may_land, ..error })?;
-            sends_ids
-                .get_or_init(|| probe.xml().is_err() || REQUEST_IDS.iter().any(|name| probe.header(name).is_some()));
+            sends_ids.get_or_init(|| probe.xml().is_err() || has_request_id(&probe));
         }
         if sends_ids.get() == Some(&true) {
             let error = Error::unexpected_reply(format_args!("{label} got an empty answer that is not the store's"));

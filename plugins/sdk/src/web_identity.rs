@@ -23,6 +23,12 @@ pub fn token_input() -> Input {
     Input::secret(TOKEN, "A ServiceAccount's token, in place of a key; the controller supplies it.")
 }
 
+/// The driver's `oidcProviderArn`, which a grant to a ServiceAccount needs.
+pub fn require_provider(provider_arn: Option<&str>) -> Result<&str> {
+    let message = "to grant to a ServiceAccount, add the key \"oidcProviderArn\" to the driver's config";
+    provider_arn.ok_or_else(|| Error::needs_change("MissingConfig", message))
+}
+
 /// The issuer in the ARN of an OIDC provider, without its scheme.
 fn issuer(provider_arn: &str) -> Result<&str> {
     provider_arn.split_once(":oidc-provider/").map(|(_, issuer)| issuer).ok_or_else(|| {

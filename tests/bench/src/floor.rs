@@ -8,9 +8,8 @@ use std::{
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{
-    Client, Config,
+    Client,
     api::{Patch, PatchParams, PostParams},
-    config::Kubeconfig,
     core::Request,
 };
 use rig::{ControlPlane, Host, crds};
@@ -35,10 +34,8 @@ impl Floor {
         let host = Host::on(&cluster).quiet().start().await?;
         host.terminate().await?;
         let account = host.user.rsplit(':').next().context("no account")?;
-        let kubeconfig = Kubeconfig::read_from(cluster.kubeconfig_for(Host::NAMESPACE, account, &cluster.url).await?)?;
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
-        config.proxy_url = None;
-        Ok(Self { client: config.try_into()?, cluster })
+        let kubeconfig = cluster.kubeconfig_for(Host::NAMESPACE, account, &cluster.url).await?;
+        Ok(Self { client: rig::client_for(&kubeconfig).await?, cluster })
     }
 
     async fn pairs(&self, count: usize) -> Result<(Pairs, Vec<[Value; 2]>)> {

@@ -21,7 +21,6 @@ pub struct AuditEntry {
     pub resource: String,
     pub namespace: String,
     pub name: String,
-    pub uri: String,
     pub status: u64,
 }
 
@@ -51,7 +50,6 @@ pub(crate) fn read(log: &Path, word: &str) -> Result<Vec<AuditEntry>> {
             resource: resource.trim_end_matches('/').to_owned(),
             namespace: text("/objectRef/namespace"),
             name: text("/objectRef/name"),
-            uri: text("/requestURI"),
             status: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
         });
     }

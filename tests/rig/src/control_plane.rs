@@ -162,7 +162,7 @@ impl ControlPlane {
     }
 }
 
-pub(crate) async fn client_for(kubeconfig: &Path) -> Result<Client> {
+pub async fn client_for(kubeconfig: &Path) -> Result<Client> {
     let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &Default::default()).await?;
     config.proxy_url = None;
     Ok(config.try_into()?)

@@ -36,7 +36,7 @@ mod tls;
 mod wall_clock;
 
 pub use audit::AuditEntry;
-pub use control_plane::{ControlPlane, Restored, Snapshot};
+pub use control_plane::{ControlPlane, Restored, Snapshot, client_for};
 pub use host::{Host, HostBuilder};
 pub use issuer::Issuer;
 pub use namespace::{Namespace, condition, documents, is_ready};

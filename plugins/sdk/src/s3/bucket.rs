@@ -155,7 +155,7 @@ impl Client {
     fn set_tags(&self, bucket: &str, tags: &Tags) -> Result<()> {
         let tag = |(key, value)| Element::new("Tag", [Element::leaf("Key", key), Element::leaf("Value", value)]);
         let document = Element::new("Tagging", [Element::new("TagSet", tags.iter().map(tag))]);
-        self.write(self.request(Method::Put, bucket).query("tagging", ""), &document).map(drop)
+        self.set_document(bucket, "tagging", Some(document))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Client, rules, texts::invalid};
 use crate::http::Method;
 use crate::xml::Element;
-use crate::{Result, Tolerate, feature};
+use crate::{Result, feature};
 
 const EXPIRY_RULE: &str = "bucketwright-expiry";
 /// Followed by a number, for the rules of the setting `lifecycle`.
@@ -95,7 +95,7 @@ impl Client {
 
     fn set_lifecycle(&self, bucket: &str, rules: Vec<Element>, transition_size: Option<String>) -> Result<()> {
         if rules.is_empty() {
-            return self.send(self.request(Method::Delete, bucket).query("lifecycle", "")).map(drop);
+            return self.set_document(bucket, "lifecycle", None);
         }
         let request = self.request(Method::Put, bucket).query("lifecycle", "");
         let request = transition_size.iter().fold(request, |request, size| request.header(TRANSITION_SIZE, size));
@@ -103,19 +103,11 @@ impl Client {
     }
 
     fn lifecycle(&self, bucket: &str) -> Result<(Vec<Element>, Option<String>)> {
-        let request = self.request(Method::Get, bucket).query("lifecycle", "");
-        let reply = self.exchange(request)?;
-        // Garage says "no rules" with nothing but the status.
-        if reply.status() == 404 && reply.body().is_empty() {
+        let Some(reply) = self.document_reply(bucket, "lifecycle", &["NoSuchLifecycleConfiguration"])? else {
             return Ok((vec![], None));
-        }
-        match reply.success().tolerate(&["NoSuchLifecycleConfiguration"])? {
-            Some(reply) if reply.status() != 204 => {
-                let rules = reply.xml()?.all("Rule").into_iter().cloned().collect();
-                Ok((rules, reply.header(TRANSITION_SIZE).map(str::to_owned)))
-            }
-            _ => Ok((vec![], None)),
-        }
+        };
+        let rules = reply.xml()?.all("Rule").into_iter().cloned().collect();
+        Ok((rules, reply.header(TRANSITION_SIZE).map(str::to_owned)))
     }
 }
 

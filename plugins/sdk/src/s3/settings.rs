@@ -16,8 +16,7 @@ impl Client {
     pub fn set_versioning(&self, bucket: &str, on: bool) -> Result<()> {
         if self.versioning(bucket)? != on {
             let status = Element::leaf("Status", if on { "Enabled" } else { "Suspended" });
-            let request = self.request(Method::Put, bucket).query("versioning", "");
-            self.write(request, &Element::new("VersioningConfiguration", [status]))?;
+            self.set_document(bucket, "versioning", Some(Element::new("VersioningConfiguration", [status])))?;
         }
         Ok(())
     }
@@ -25,6 +24,6 @@ impl Client {
     /// Makes the store disregard every ACL that opens the bucket or an object to all, and still take such uploads.
     pub fn ignore_public_acls(&self, bucket: &str) -> Result<()> {
         let block = Element::new("PublicAccessBlockConfiguration", [Element::leaf("IgnorePublicAcls", true)]);
-        self.write(self.request(Method::Put, bucket).query("publicAccessBlock", ""), &block).map(drop)
+        self.set_document(bucket, "publicAccessBlock", Some(block))
     }
 }

@@ -1,8 +1,7 @@
 //! The text settings that the S3 API itself offers, one row each.
 
 use super::Client;
-use crate::xml::Element;
-use crate::{Bucket, Error, ErrorKind, Pairs, Result, Tolerate, feature, http::Method};
+use crate::{Bucket, Error, ErrorKind, Pairs, Result, feature};
 
 struct Row {
     key: &'static str,
@@ -58,24 +57,5 @@ impl Client {
             }
         }
         if tags.is_empty() { Ok(()) } else { self.change_tags(bucket, &tags) }
-    }
-
-    /// One of a bucket's documents. `None` if the store answers with one of the codes `absent`.
-    pub(super) fn document(&self, bucket: &str, topic: &str, absent: &[&str]) -> Result<Option<Element>> {
-        let reply = self.exchange(self.request(Method::Get, bucket).query(topic, ""))?;
-        // Garage says "none" with nothing but the status.
-        if reply.status() == 204 || (reply.status() == 404 && reply.body().is_empty()) {
-            return Ok(None);
-        }
-        reply.success().tolerate(absent)?.map(|reply| reply.xml()).transpose()
-    }
-
-    /// Replaces that document, or with `None` removes it.
-    pub(super) fn set_document(&self, bucket: &str, topic: &str, document: Option<Element>) -> Result<()> {
-        let request = |method| self.request(method, bucket).query(topic, "");
-        match document {
-            Some(document) => self.write(request(Method::Put), &document).map(drop),
-            None => self.send(request(Method::Delete)).map(drop),
-        }
     }
 }

@@ -93,9 +93,10 @@ impl World {
         }
         if self.plan.habits.contains(&Habit::Weaken) {
             self.wait(TIME_TO_RETRY)?;
+            self.judge(Checker::check_further_claims);
             self.trace(|| "--- tenants take back what may have been refused".into());
             WEAKENINGS.into_iter().for_each(|(option, _)| self.lift(option));
-            self.lift(option::KEY_PREFIX);
+            [option::KEY_PREFIX, option::FURTHER_CLAIMS].into_iter().for_each(|option| self.lift(option));
         }
         self.wait(TIME_TO_SETTLE + LOCK_RETENTION * Time::from(self.plan.classes[0].locks))?;
         if self.plan.has_budgets() {

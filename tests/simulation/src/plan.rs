@@ -181,6 +181,7 @@ impl Plan {
             self.classes[0].locks = true;
         }
         self.habits.extend([Habit::Weaken, Habit::Weaken, Habit::ChangePrefix, Habit::ChangePrefix]);
+        self.habits.extend([Habit::ListFurtherClaim; 3]);
     }
 
     pub fn has_budgets(&self) -> bool {

@@ -1,6 +1,6 @@
 //! A class has the last word on a key's prefix and versions, and on the settings that expose or destroy data.
 
-use bucketwright_api::{Kind, names::option, record::Mode};
+use bucketwright_api::{Api, Kind, names::option, record::Mode};
 use bucketwright_driver::{Pairs, feature};
 use serde_json::Value;
 
@@ -31,6 +31,28 @@ impl Checker {
                 let keeps = extras.iter().any(|extra| extra == feature::KEEP_VERSIONS);
                 require!(keeps, Trespass, "a key may destroy versions in {name}");
                 self.seen.insert("key that keeps versions");
+            }
+        }
+        Ok(())
+    }
+
+    /// Faults have ended. Beyond its first bucket, a key opens only those of claims that its access lists now.
+    pub fn check_further_claims(&mut self, scene: Scene<'_>) -> Verdict {
+        if self.is_ledger_void || scene.plan.api == Api::CosiV1alpha2 {
+            return Ok(());
+        }
+        for known in &self.publications {
+            let Some((account, _)) = scene.store.sign_in(&known.key, scene.now) else { continue };
+            let Some(access) = scene.cluster.with_uid(&known.access) else { continue };
+            let listed = access.annotation(option::FURTHER_CLAIMS);
+            let claim = listed.and_then(|name| scene.cluster.get(&scene.plan.claim_key(&access.namespace, &name)));
+            let holding = claim.and_then(|claim| self.holding_of(&claim.uid));
+            for (name, _) in account.rights.iter().skip(1) {
+                let is_listed = holding.is_some_and(|holding| holding.backend == *name);
+                require!(is_listed, Trespass, "{} of {} still opens {name}", known.key, access.key);
+            }
+            if account.rights.len() > 1 {
+                self.seen.insert("key to a further claim");
             }
         }
         Ok(())

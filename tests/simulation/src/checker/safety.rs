@@ -212,6 +212,7 @@ impl Checker {
                 self.timeline.ever(&wish.first.key).any(|it| it.annotation(option::KEY_PREFIX).is_some()),
                 "prefix narrowed",
             ),
+            (self.has_unlisted_a_claim(known, scene), "further claim taken off the list"),
             (self.has_lost_a_right(&known.access, scene), "limit narrowed"),
             (wish.has_edited_secret, "key of an edited Secret"),
             (self.may_have_blocked_rotation(wish, scene), "blocked rotation ran out"),
@@ -225,6 +226,17 @@ impl Checker {
             ),
         ];
         self.cause_to_withdraw(known, scene).or(causes.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why))
+    }
+
+    /// All of an access's keys end then, since a revoke names every bucket of the record.
+    fn has_unlisted_a_claim(&self, known: &Publication, scene: Scene<'_>) -> bool {
+        let access = &self.wishes[&known.access].first;
+        let lists = || self.timeline.ever(&access.key).map(|it| it.annotated(option::FURTHER_CLAIMS));
+        let was_deleted = |name| {
+            let claim = scene.plan.claim_key(&access.namespace, name);
+            self.wishes.values().any(|wish| wish.first.key == claim && wish.deleted_at.is_some())
+        };
+        lists().zip(lists().skip(1)).any(|(old, new)| old.is_some() && old != new) || lists().flatten().any(was_deleted)
     }
 
     /// A host whose own clock is wrong knows the time only from the API server, which tells it to the second.

@@ -71,6 +71,7 @@ pub enum Habit {
     Revoke,
     Weaken,
     ChangePrefix,
+    ListFurtherClaim,
 }
 
 impl Habit {
@@ -222,6 +223,11 @@ impl World {
             }
             Habit::ChangePrefix => {
                 self.annotate_any(accesses, option::KEY_PREFIX, &[Some("team/a/"), Some("other/"), None])?;
+            }
+            Habit::ListFurtherClaim if api == Api::CosiV1alpha2 => {}
+            Habit::ListFurtherClaim => {
+                let [first, second] = CLAIM_NAMES.map(Some);
+                self.annotate_any(accesses, option::FURTHER_CLAIMS, &[first, second, first, second, None])?;
             }
             Habit::Revoke => self.annotate_any(accesses, option::REVOKE, &[Some(&self.now.to_string())])?,
         }

@@ -89,6 +89,8 @@ const FEATURES: &[&str] = &[
     "revoke on demand",
     "key to a prefix",
     "prefix narrowed",
+    "key to a further claim",
+    "further claim taken off the list",
     "key that keeps versions",
     "public reads",
     "class's lifecycle rule",

@@ -113,3 +113,11 @@ fn a_key_that_could_undo_an_admins_rule_is_rotated() {
         assert!(!keys_exceed(&evidence, &ask("")));
     }
 }
+
+#[test]
+fn a_scope_that_cannot_be_given_does_not_stop_rotation() {
+    let mut reader = evidence(&["+"], Some(""));
+    (reader.buckets[0].granted, reader.buckets[0].scope.is_unversioned) = (Some(Mode::ReadOnly), true);
+    let next_key = authorize(&reader, &Request { modes: vec![Ok(Some(Mode::ReadWrite))], ..ask("") }).unwrap();
+    assert_eq!((next_key.modes(), next_key.refusal().is_some()), (&[Mode::ReadOnly][..], true));
+}

@@ -1,10 +1,10 @@
 //! Accounts from before a restore, in this cluster or from another.
 
-use std::{collections::BTreeSet, mem, slice, time::Duration};
+use std::{mem, slice, time::Duration};
 
 use bucketwright_api::{
     Key, Kind,
-    record::{AccessRecordSpec, Stage},
+    record::{AccessRecordSpec, Grant, Stage},
 };
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     cache::index::Topic,
     decide::rotation::{note_cause, retire_all},
     model::record::Record,
-    problem::Step,
+    problem::{Step, Stop},
     reconcile::{
         access::record::{save, save_with_accounts_of},
         context::Context,
@@ -39,26 +39,13 @@ pub(crate) fn follow_store(cx: &Context<'_>, store: &Store, record: &mut Record)
 /// A restored access has a new UID, and so a new record and a new key: the old one may have been revoked since the
 /// backup. Pods may hold it all the same, so the accounts of its restored record are moved here and kept alive.
 pub(crate) async fn absorb_restored(cx: &Context<'_>, store: &Store, record: &mut Record) -> Step<()> {
-    let rights = |spec: &AccessRecordSpec| -> BTreeSet<_> {
-        spec.grants
-            .iter()
-            .map(|grant| {
-                (
-                    grant.backend.name.clone(),
-                    format!("{:?}", grant.mode),
-                    grant.scope.prefix.clone(),
-                    grant.scope.keeps_versions,
-                )
-            })
-            .collect()
-    };
     for item in cx.find(Topic::RecordsOfAccess(&record.access_key())) {
         if item.uid == record.item.uid || item.is_deleting() {
             continue;
         }
         let Ok(mut old) = Record::read(item) else { continue };
         let is_restored = old.was_restored() || old.spec.home.cluster != cx.cluster_uid();
-        let is_same = old.access_key() == record.access_key() && rights(&old.spec) == rights(&record.spec);
+        let is_same = old.access_key() == record.access_key() && are_alike(&old.spec, &record.spec);
         if !is_restored || !is_same || old.spec.home.driver != store.name() || cx.store_at(&old.spec.home).is_err() {
             continue;
         }
@@ -80,10 +67,33 @@ pub(crate) async fn absorb_restored(cx: &Context<'_>, store: &Store, record: &mu
                 record.spec.accounts.insert(0, account);
             }
         }
+        // A record says the most that any of its keys can do. Whether that is too much is then decided as for any key.
+        let mut is_wider = false;
+        for grant in record.spec.grants.iter_mut().filter(|grant| grant.scope.leaves_rules) {
+            grant.scope.leaves_rules = counterpart(&old.spec, grant).is_some_and(|old| old.scope.leaves_rules);
+            is_wider |= !grant.scope.leaves_rules;
+        }
         save_with_accounts_of(cx, record, Some(&old)).await?;
         save(cx, &mut old).await?;
+        if is_wider {
+            return Err(Stop::Again);
+        }
     }
     Ok(())
+}
+
+/// Further claims are recorded in the order in which they were added, which a restored access can't know.
+fn are_alike(old: &AccessRecordSpec, new: &AccessRecordSpec) -> bool {
+    let covers = |one, other: &AccessRecordSpec| other.grants.iter().all(|grant| counterpart(one, grant).is_some());
+    covers(old, new) && covers(new, old)
+}
+
+/// The grant in `spec` of the same objects, in the same mode.
+fn counterpart<'a>(spec: &'a AccessRecordSpec, grant: &Grant) -> Option<&'a Grant> {
+    spec.grants.iter().find(|it| {
+        (&it.backend.name, it.mode, &it.scope.prefix, it.scope.keeps_versions)
+            == (&grant.backend.name, grant.mode, &grant.scope.prefix, grant.scope.keeps_versions)
+    })
 }
 
 /// Whether a record without an access is part of a restore, here or of another cluster.

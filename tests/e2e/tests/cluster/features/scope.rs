@@ -93,3 +93,19 @@ async fn one_key_covers_further_claims(world: WorldBuilder) -> Result<()> {
     world.remove("ruler").await?;
     world.wait_nothing_left().await
 }
+
+on_stores!(claims_that_the_store_refuses_do_not_keep_a_key_from_its_rotation: minio[cosi_v1]);
+async fn claims_that_the_store_refuses_do_not_keep_a_key_from_its_rotation(world: WorldBuilder) -> Result<()> {
+    let world = world.start().await?;
+    let further = world.provision("ruler").await?.bucket;
+    // As when a policy has more buckets than the store takes.
+    world.store_proxy.script(move |call| {
+        let is_too_long = call.path.contains("policy") && String::from_utf8_lossy(&call.body).contains(&further);
+        let refusal = r#"{"Code": "XMinioAdminInvalidArgument", "Message": "the policy is too long"}"#;
+        async move { if is_too_long { rig::Answer::reply(400, refusal) } else { call.pass().await } }
+    });
+    world.obtain("chunks", &[("rotate-every", "3s"), ("rotation-overlap", "1s")], &[]).await?;
+    world.set("chunks", "further-claims", "ruler").await?;
+    world.wait_warning(world.flavour.access_kind(), "chunks", &["too long"]).await?;
+    world.keys("chunks").await?.wait_revoked().await
+}

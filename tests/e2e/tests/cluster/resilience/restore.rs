@@ -1,7 +1,9 @@
 //! Restored objects find their old data, and nobody else's.
 
+use rig::s3::is_denied;
+
 use super::backup::{Accesses, Backup, Buckets, Claims, EVERYTHING, Records, Secrets};
-use crate::harness::*;
+use crate::{features::ours, harness::*};
 
 const HINT: &str = "bucketwright.io/bucket";
 
@@ -26,14 +28,18 @@ async fn wait_restored(world: &World, old: &Keys) -> Result<Keys> {
     Ok(new)
 }
 
-/// The restored record is merged into the new one, so its key lives until the access goes.
-async fn check_old_key_is_looked_after(world: &World, old: &Keys) -> Result<()> {
+async fn wait_merged(world: &World, old: &Keys) -> Result<()> {
     eventually("one record with both accounts", || async {
         let records = world.access_records().await?;
         ensure!(records.len() == 1 && records[0]["spec"]["accounts"].to_string().contains(old.id()), "{records:?}");
         Ok(())
     })
-    .await?;
+    .await
+}
+
+/// The restored record is merged into the new one, so its key lives until the access goes.
+async fn check_old_key_is_looked_after(world: &World, old: &Keys) -> Result<()> {
+    wait_merged(world, old).await?;
     old.check_data().await?;
     world.remove("books").await?;
     world.wait_nothing_left().await
@@ -163,4 +169,45 @@ async fn a_hint_reaches_no_released_bucket(flavour: Flavour) -> Result<()> {
     check_copy_is_refused(&world, &backup, "books", "was released").await?;
     assert_eq!(world.on_store().await?, [keys.bucket]);
     Ok(())
+}
+
+scenario!(a_restored_key_cannot_undo_a_rule_that_its_class_has_gained: obc);
+async fn a_restored_key_cannot_undo_a_rule_that_its_class_has_gained(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).own_host().start().await?;
+    let class = world.classes_with("Delete", &[("rotation-overlap", "1s")]).await?;
+    world.order("books", &class, &[]).await?;
+    let old = world.wait_keys("books").await?;
+    let remove_rules = async |keys: &Keys| keys.s3.call("DELETE", &keys.bucket, &[("lifecycle", "")], "").await;
+    remove_rules(&old).await?;
+    let backup = Backup::of(&world).await?;
+    backup.lose_originals(&world).await?;
+    world.annotate(flavour.class_kind(), &class, &ours("lifecycle"), "expire=400d").await?;
+
+    backup.restore(&world, &EVERYTHING).await?;
+    old.wait_revoked().await?;
+    eventually("a key that leaves the rules alone", || async {
+        let new = world.keys("books").await?;
+        ensure!(is_denied(&remove_rules(&new).await));
+        new.check().await
+    })
+    .await
+}
+
+scenario!(a_restored_key_to_further_claims_is_kept_in_whatever_order_they_came: cosi_v1);
+async fn a_restored_key_to_further_claims_is_kept_in_whatever_order_they_came(flavour: Flavour) -> Result<()> {
+    let world = World::on(flavour).own_host().start().await?;
+    for name in ["admin", "ruler"] {
+        world.app.apply(world.claim(name, &world.name)).await?;
+        world.wait_claim(name).await?;
+    }
+    let first = world.obtain("books", &[], &[("further-claims", "ruler")]).await?;
+    world.set("books", "further-claims", "admin, ruler").await?;
+    let old = world.wait_new_keys("books", &first).await?;
+    let backup = Backup::of(&world).await?;
+    backup.lose_originals(&world).await?;
+
+    backup.restore(&world, &EVERYTHING).await?;
+    world.wait_new_keys("books", &old).await?;
+    wait_merged(&world, &old).await?;
+    old.check().await
 }

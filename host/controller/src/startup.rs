@@ -23,17 +23,7 @@ pub(crate) async fn start(context: &Context, options: &Options, tasks: &mut Join
     let admins = options.upstream_namespaces.iter().flatten().chain([&options.namespace]).cloned().collect();
     tasks.spawn(rivals::run(context.clone(), admins, leases));
     found_kinds.await?;
-    let driver_options = drivers::Options {
-        namespace: options.namespace.clone(),
-        cache_dir: options.cache_dir.clone(),
-        driver_dir: options.driver_dir.clone(),
-        selector: options.driver_selector.clone(),
-        require_signatures: options.require_signatures,
-        cluster: cluster.clone(),
-        sweep_interval: options.usage_interval,
-        recheck_interval: options.recheck_interval,
-    };
-    tasks.spawn(drivers::run(context.clone(), driver_options, drivers));
+    tasks.spawn(drivers::run(context.clone(), options.clone(), cluster.clone(), drivers));
     listed_leases.await?;
     listed_drivers.await.context("could not start loading drivers; the log says why")?;
     while !context.cache.is_listed() {

@@ -70,8 +70,7 @@ pub(crate) async fn watch_with(
             watcher.list(&mut handle).await.map(|listed| version = Some(listed))
         };
         has_failed = round.await.inspect_err(|error| watcher.failed(error)).is_err();
-        brief_rounds = if began.elapsed() < Duration::from_secs(1) { brief_rounds + 1 } else { 0 };
-        pause_after(brief_rounds).await;
+        brief_rounds = pause_after(began, brief_rounds).await;
     }
 }
 
@@ -105,17 +104,18 @@ pub(crate) async fn watch_events(context: &Context, before_list: impl Fn(), mut 
                 }
             }
         }
-        brief_rounds = if began.elapsed() < Duration::from_secs(1) { brief_rounds + 1 } else { 0 };
-        pause_after(brief_rounds).await;
+        brief_rounds = pause_after(began, brief_rounds).await;
     }
 }
 
-/// One brief round is a list, and two may be a list after an expired version. More means trouble.
-async fn pause_after(brief_rounds: u32) {
+/// One brief round is a list, and two may be a list after an expired version. More means trouble. Returns their count.
+async fn pause_after(began: Instant, brief_rounds: u32) -> u32 {
+    let brief_rounds = if began.elapsed() < Duration::from_secs(1) { brief_rounds + 1 } else { 0 };
     if brief_rounds > 2 {
         let longest = (50 << brief_rounds.min(6)).min(3000);
         sleep(Duration::from_millis(fastrand::u64(longest / 2..longest))).await;
     }
+    brief_rounds
 }
 
 struct Watcher<'a> {

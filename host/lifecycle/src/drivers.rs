@@ -33,6 +33,7 @@ pub enum DriverState {
 }
 
 /// A module and config that serve. A new `Arc` makes failed calls worth repeating at once.
+#[derive(Clone)]
 pub struct Serving {
     pub driver: Arc<dyn Driver>,
     /// [`Description::store`](bucketwright_driver::Description::store) of the config in use.

@@ -20,9 +20,7 @@ mod version;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    path::PathBuf,
     sync::Arc,
-    time::Duration,
 };
 
 use bucketwright_api::{Kind, Object};
@@ -32,28 +30,14 @@ use tokio::sync::{oneshot, watch};
 
 pub use self::version::call_limits;
 use self::{observed::Observed, task::Task};
-use crate::{Context, client::Source, watch::Change};
-
-pub struct Options {
-    /// Where the Secrets and ConfigMaps that BucketDrivers name are.
-    pub namespace: String,
-    pub cache_dir: Option<PathBuf>,
-    pub driver_dir: Option<PathBuf>,
-    /// BucketDrivers that this label selector leaves out are another host's.
-    pub selector: Option<String>,
-    pub require_signatures: bool,
-    /// The UID of `kube-system`.
-    pub cluster: String,
-    /// With zero, a store is swept only on request.
-    pub sweep_interval: Duration,
-    /// About how often a sweep asks for each key by name.
-    pub recheck_interval: Duration,
-}
+use crate::{Context, Options, client::Source, watch::Change};
 
 /// What every driver's task uses.
 struct Shared {
     context: Context,
     options: Options,
+    /// The UID of `kube-system`.
+    cluster: String,
     engine: Engine,
     known: watch::Sender<Known>,
 }
@@ -72,13 +56,13 @@ struct Known {
 }
 
 /// Runs until it is dropped. `listed` fires once the cache has an entry for every BucketDriver.
-pub(crate) async fn run(context: Context, options: Options, listed: oneshot::Sender<()>) {
+pub(crate) async fn run(context: Context, options: Options, cluster: String, listed: oneshot::Sender<()>) {
     let engine = match Engine::new(options.cache_dir.as_deref()) {
         Ok(engine) => engine,
         Err(error) => return tracing::error!("{error}"),
     };
-    let shared = Arc::new(Shared { context, options, engine, known: watch::Sender::default() });
-    let Options { namespace, selector, .. } = &shared.options;
+    let shared = Arc::new(Shared { context, options, cluster, engine, known: watch::Sender::default() });
+    let Options { namespace, driver_selector: selector, .. } = &shared.options;
     let drivers = Source::of(Kind::BucketDriver, "");
     let selected = Source { labels: selector.clone(), metadata_only: true, ..drivers.clone() };
     tokio::select! {
@@ -91,6 +75,19 @@ pub(crate) async fn run(context: Context, options: Options, listed: oneshot::Sen
 }
 
 impl Shared {
+    /// Runs `work` anew for each term as leader. It never returns, since calls in flight at a shutdown need their driver.
+    async fn while_leading<F: Future<Output = ()>>(&self, mut work: impl FnMut() -> F) {
+        let mut leading = self.context.leading.clone();
+        while leading.wait_for(|leading| *leading).await.is_ok() {
+            tokio::select! {
+                biased;
+                _ = leading.wait_for(|leading| !*leading) => {}
+                () = work() => {}
+            }
+        }
+        std::future::pending().await
+    }
+
     async fn mirror(&self, source: Source, part: fn(&mut Known) -> &mut Objects) {
         let by_name = |object: Object| (object.meta.name.clone(), Arc::new(object));
         let apply = |change| {
@@ -132,7 +129,9 @@ async fn supervise(shared: &Arc<Shared>, listed: oneshot::Sender<()>) {
     let mut tasks = HashMap::<String, Task>::new();
     known.mark_changed();
     while known.changed().await.is_ok() {
-        let Some(drivers) = known.borrow_and_update().observe(shared.options.selector.is_some()) else { continue };
+        let Some(drivers) = known.borrow_and_update().observe(shared.options.driver_selector.is_some()) else {
+            continue;
+        };
         let is_over = |name: &String, task: &mut Task| !drivers.get(name).is_some_and(|next| task.continues_with(next));
         for (name, task) in tasks.extract_if(is_over).collect::<Vec<_>>() {
             task.stop().await;

@@ -1,6 +1,6 @@
 //! The leader's writes for one BucketDriver: its finalizer, status and events.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use bucketwright_api::{Key, Kind, Object, names::FINALIZER};
 use jiff::Timestamp;
@@ -31,22 +31,13 @@ const RECOUNT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(shared: &Shared, observed: watch::Receiver<Observed>, loaded: watch::Receiver<Loaded>) {
-    let mut leading = shared.context.leading.clone();
-    while leading.wait_for(|leading| *leading).await.is_ok() {
-        tokio::select! {
-            biased;
-            _ = leading.wait_for(|leading| !*leading) => {}
-            () = lead(shared, observed.clone(), loaded.clone()) => {}
-        }
-    }
-    // The host is shutting down, and calls in flight still need their driver.
-    std::future::pending().await
+    shared.while_leading(|| lead(shared, observed.clone(), loaded.clone())).await;
 }
 
 async fn lead(shared: &Shared, mut observed: watch::Receiver<Observed>, mut loaded: watch::Receiver<Loaded>) {
     let latest = observed.borrow().clone();
-    let mut reporter =
-        Reporter { shared, told: News::of(&latest.status()), latest, missing_since: None, unused_since: None };
+    let (told, watched) = (News::of(&latest.status()), latest.object.meta.resource_version);
+    let mut reporter = Reporter { shared, told, latest, watched, missing_since: None, unused_since: None };
     loop {
         reporter.watch(observed.borrow_and_update().object.clone());
         let state = loaded.borrow_and_update().clone();
@@ -68,6 +59,8 @@ struct Reporter<'a> {
     shared: &'a Shared,
     /// Never older than our own last write.
     latest: Observed,
+    /// The resource version that the watch last gave.
+    watched: u64,
     told: Option<News>,
     missing_since: Option<Instant>,
     unused_since: Option<Instant>,
@@ -78,7 +71,12 @@ impl Reporter<'_> {
     /// with them are then unknown, so the news is told again.
     fn watch(&mut self, object: Arc<Object>) {
         let before = News::of(&self.latest.status());
-        self.learn(object);
+        // Versions go back only when etcd is restored, and that has undone our later writes too.
+        if object.meta.resource_version < mem::replace(&mut self.watched, object.meta.resource_version) {
+            self.latest.object = object;
+        } else {
+            self.learn(object);
+        }
         if News::of(&self.latest.status()) != before {
             self.told = None;
         }

@@ -27,19 +27,12 @@ use crate::client::{collection_of, send};
 const PART_BYTES: usize = 900_000;
 
 pub(super) async fn run(shared: &Shared, observed: watch::Receiver<Observed>, loaded: &watch::Sender<Loaded>) {
-    let mut leading = shared.context.leading.clone();
-    while leading.wait_for(|leading| *leading).await.is_ok() {
+    let term = || async {
         let name = observed.borrow().object.meta.name.clone();
-        let sweeper = Sweeper::new(shared.context.cache.clone(), &shared.options.cluster, &name);
-        let mut sweeps = Sweeps { shared, loaded, name, sweeper };
-        tokio::select! {
-            biased;
-            _ = leading.wait_for(|leading| !*leading) => {}
-            () = sweeps.lead(observed.clone()) => {}
-        }
-        loaded.send_modify(|loaded| (loaded.sweep, loaded.inventory) = (None, None));
-    }
-    std::future::pending().await
+        let sweeper = Sweeper::new(shared.context.cache.clone(), &shared.cluster, &name);
+        Sweeps { shared, loaded, name, sweeper }.lead(observed.clone()).await;
+    };
+    shared.while_leading(term).await;
 }
 
 struct Sweeps<'a> {
@@ -55,7 +48,7 @@ fn request_on(observed: &Observed) -> i64 {
 
 impl Sweeps<'_> {
     async fn lead(&mut self, mut observed: watch::Receiver<Observed>) {
-        let (interval, recheck) = (self.shared.options.sweep_interval, self.shared.options.recheck_interval);
+        let (interval, recheck) = (self.shared.options.usage_interval, self.shared.options.recheck_interval);
         let share = Depth::OneIn(recheck.div_duration_f64(interval) as u64);
         let mut answered = observed.borrow().status().inventory.unwrap_or_default().request;
         // A new leader has more pressing work.
@@ -136,10 +129,11 @@ impl Sweeps<'_> {
     }
 }
 
-/// Only the leader that sweeps has these metrics, so that a sum counts each store once.
+/// Only the leader that sweeps has its findings, so that a sum of the metrics counts each store once.
 impl Drop for Sweeps<'_> {
     fn drop(&mut self) {
         self.shared.context.metrics.set_inventory(&self.name, None);
         self.shared.context.metrics.set_sweep_failed(&self.name, None);
+        self.loaded.send_modify(|loaded| (loaded.sweep, loaded.inventory) = (None, None));
     }
 }

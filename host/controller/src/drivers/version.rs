@@ -106,13 +106,7 @@ impl Version {
 
     /// With a new `Serving`, so that calls that failed while the store was away are repeated at once.
     pub fn proven(self) -> Self {
-        let Serving { driver, store, config, ca_bundle, timeout } = &*self.serving;
-        let (driver, store, config, ca_bundle) = (driver.clone(), store.clone(), config.clone(), ca_bundle.clone());
-        Self {
-            serving: Arc::new(Serving { driver, store, config, ca_bundle, timeout: *timeout }),
-            is_good: true,
-            ..self
-        }
+        Self { serving: Arc::new(Serving::clone(&self.serving)), is_good: true, ..self }
     }
 }
 

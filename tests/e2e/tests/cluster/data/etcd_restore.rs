@@ -63,3 +63,19 @@ async fn a_deletion_that_a_restore_took_back_is_not_carried_out(flavour: Flavour
     world.remove("app").await?;
     world.wait_store(&[]).await
 }
+
+scenario!(a_bucket_driver_is_looked_after_though_its_version_has_gone_back: cosi_v1);
+async fn a_bucket_driver_is_looked_after_though_its_version_has_gone_back(flavour: Flavour) -> Result<()> {
+    let plane = Plane::private(&flavour.crds().await?).await?;
+    let world = World::on(flavour).plane(&plane).own_host().start().await?;
+    let loses_no_finalizer = async || {
+        world.system.patch("BucketDriver", &world.name, json!({"metadata": {"finalizers": null}})).await?;
+        world.system.wait("BucketDriver", &world.name, |driver| driver["metadata"]["finalizers"][0].is_string()).await
+    };
+    let snapshot = plane.snapshot().await?;
+    write_past(&world, write_past(&world, 0).await? + 4 * LOST_WRITES).await?;
+    loses_no_finalizer().await?;
+
+    let _servers = plane.restore(&snapshot).await?;
+    loses_no_finalizer().await.map(drop)
+}

@@ -1,10 +1,10 @@
 //! `bucketwright crds`.
 
-use std::io::{self, Write};
-
 use anyhow::{Result, ensure};
 use bucketwright_api::{Api, crd};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,9 +24,8 @@ pub(crate) fn run(Args { apis }: &Args) -> Result<()> {
         "the two COSI versions have the same CRD names, so a cluster can have only one; pass one of them"
     );
     let chosen = Api::ALL.into_iter().filter(|api| apis.contains(api));
-    let mut out = io::stdout().lock();
     for definition in crd::own().into_iter().chain(chosen.flat_map(crd::of)) {
-        write!(out, "---\n{}", serde_saphyr::to_string(&definition)?)?;
+        terminal::line(format_args!("---\n{}", serde_saphyr::to_string(&definition)?.trim_end()))?;
     }
     Ok(())
 }

@@ -10,19 +10,17 @@ use bucketwright_api::{
     inventory::{Entry, Inventory, InventoryStatus, PART_KEY, State},
     names::admin,
 };
-use bucketwright_controller::client::{collection_of, get, send, status_code};
+use bucketwright_controller::client::{get, status_code};
 use flate2::read::GzDecoder;
 use indicatif::BinaryBytes;
-use kube::{
-    Client,
-    api::{Patch, PatchParams},
-};
+use kube::Client;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use crate::{
     connection::{Connection, check_name},
+    live::annotate,
     output::{Format, harmless_json},
     terminal::{printable, table},
 };
@@ -85,17 +83,9 @@ async fn ask(client: &Client, key: &Key) -> Result<i64> {
         let (driver, answered) = read_driver(client, key).await?;
         let asked = driver.meta.annotation(admin::INVENTORY).and_then(|number| number.parse().ok());
         let number = answered.request.max(asked.unwrap_or_default()).saturating_add(1);
-        let version = driver.meta.resource_version.to_string();
-        let patch =
-            json!({"metadata": {"resourceVersion": version, "annotations": {admin::INVENTORY: number.to_string()}}});
-        match send::<Object>(
-            client,
-            collection_of(key).patch(key.name(), &PatchParams::default(), &Patch::Merge(patch)),
-        )
-        .await
-        {
+        match annotate(client, key, &driver.meta, admin::INVENTORY, &number.to_string()).await {
             Err(error) if status_code(&error) == Some(409) => {}
-            sent => return sent.map(|_| number).context("could not ask for an inventory, which is for admins"),
+            sent => return sent.map(|()| number).context("could not ask for an inventory, which is for admins"),
         }
     }
 }

@@ -6,9 +6,11 @@ mod connection;
 mod crds;
 mod driver;
 mod driver_entry;
+mod files;
 mod import;
 mod inventory;
 mod lint;
+mod live;
 mod logging;
 mod output;
 mod preview;
@@ -18,7 +20,6 @@ mod snapshot;
 mod status;
 mod terminal;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -99,6 +100,6 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "bucketwright", &mut script);
-    io::stdout().write_all(&script)?;
+    terminal::line(String::from_utf8(script)?.trim_end())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -9,16 +9,14 @@ use bucketwright_api::{
 };
 use bucketwright_controller::client::{collection_of, send, status_code};
 use bucketwright_lifecycle::{Item, adapter, model::Bucket, warning_key};
-use kube::{
-    Client,
-    api::{Patch, PatchParams, PostParams},
-};
+use kube::{Client, api::PostParams};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
     connection::{Connection, check_name},
-    snapshot::{Snapshot, get_live},
+    live::{annotate, get_live},
+    snapshot::Snapshot,
     status::{Health, State},
     terminal::{line, printable},
 };
@@ -218,10 +216,8 @@ async fn reserve(client: &Client, bucket: &Bucket, claim: &Key) -> Result<()> {
 }
 
 async fn set_restore_to(client: &Client, bucket: &Item, claim: &Key) -> Result<()> {
-    let metadata = json!({"resourceVersion": bucket.resource_version.to_string(), "annotations": {admin::RESTORE_TO: claim.path()}});
-    let patch = Patch::Merge(json!({"metadata": metadata}));
-    let request = collection_of(&bucket.key).patch(&bucket.name, &PatchParams::default(), &patch);
-    send::<Object>(client, request).await.map(drop).with_context(|| format!("could not annotate {}", bucket.key))
+    let annotated = annotate(client, &bucket.key, bucket, admin::RESTORE_TO, &claim.path()).await;
+    annotated.with_context(|| format!("could not annotate {}", bucket.key))
 }
 
 async fn wait_until_ready(client: &Client, bucket: &Bucket, key: &Key, timeout: Duration) -> Result<()> {

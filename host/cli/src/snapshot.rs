@@ -16,7 +16,10 @@ use futures::future::try_join_all;
 use kube::{Client, api::GetParams, core::Request};
 use serde::Deserialize;
 
-use crate::driver_entry::{description_in_status, driver_entry};
+use crate::{
+    driver_entry::{description_in_status, driver_entry},
+    live::get_live,
+};
 
 pub(crate) struct Snapshot {
     /// Those whose claims are installed.
@@ -146,9 +149,4 @@ async fn list(client: &Client, source: Source) -> Result<Listing> {
         Err(error) if status_code(&error) == Some(404) => Ok(Listing::NotInstalled),
         Err(error) => Err(error.context(format!("could not list {}", source.path))),
     }
-}
-
-/// The object as it is now, or `None` if there is none.
-pub(crate) async fn get_live(client: &Client, key: &Key) -> Result<Option<Item>> {
-    Ok(client::get(client, key).await?.map(|object| Item::new(key.kind(), object)))
 }

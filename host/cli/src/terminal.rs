@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
+use bucketwright_driver::is_unprintable;
 use comfy_table::{Row, Table, presets};
 
 /// A reader that has seen enough, such as `head`, is no error.
@@ -25,5 +26,5 @@ pub(crate) fn table(rows: impl IntoIterator<Item = impl Into<Row>>) -> String {
 
 /// Text that others wrote, as one line that can't steer a terminal or change the direction of writing.
 pub(crate) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'), " ")
+    text.replace(is_unprintable, " ")
 }

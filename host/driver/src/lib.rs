@@ -8,6 +8,7 @@ mod error;
 pub mod keys;
 mod request;
 mod store;
+mod text;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ pub use request::{
     Account, Bucket, BucketInfo, Credentials, Deletion, Identity, Mode, Permission, Presence, Requester, Title, Usage,
 };
 pub use store::{ListedAccount, ListedBucket, Marking, Page, StoreReport, StoreWarning};
+pub use text::is_unprintable;
 
 pub type Pairs = BTreeMap<String, String>;
 

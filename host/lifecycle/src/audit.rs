@@ -7,7 +7,10 @@ use bucketwright_api::{
     record::{AccessRecordSpec, Account, Grant},
 };
 
-use crate::{model::request::cut, naming};
+use crate::{
+    model::{bucket::Bucket, request::cut},
+    naming,
+};
 
 /// A consent can name any number of namespaces.
 const MAX_EVENT_BYTES: usize = 1000;
@@ -85,6 +88,18 @@ impl Entry {
             bucket: bucket_list(record),
             account: account.id_or_name().to_owned(),
             mode: account.rights.clone().unwrap_or_else(|| rights_list(record)),
+        }
+    }
+
+    pub fn of_bucket(action: Action, cause: &str, subject: (Key, String), bucket: &Bucket) -> Self {
+        Self {
+            action,
+            cause: cause.to_owned(),
+            subject,
+            driver: bucket.record.home.driver.clone(),
+            bucket: bucket.record.backend.name.clone(),
+            account: String::new(),
+            mode: String::new(),
         }
     }
 

@@ -41,7 +41,7 @@ mod world;
 
 pub use cache::{Cache, Installed, Needs, SummaryPlace, Urgency};
 pub use decide::{
-    restriction::{Restriction, find_restriction},
+    restriction::{ROOK_LOCATORS, Restriction, find_restriction},
     tenancy::{default_class, is_class_for, is_default_class},
 };
 pub use drivers::{DriverEntry, DriverState, Serving, resolve_driver};
@@ -50,7 +50,7 @@ pub use inventory::{Depth, Sweeper};
 pub use item::Item;
 pub use lifecycle::Lifecycle;
 pub use options::{
-    check_rook_setting, claim_meant, is_config_allowed, known_keys, namespaces::matches_pattern,
+    check_rook_setting, claim_meant, is_config_allowed, is_config_setting, known_keys, namespaces::matches_pattern,
     settings::in_force as settings_in_force, takes_templates,
 };
 pub use priority::{Priority, Triage};

@@ -52,7 +52,7 @@ pub(crate) enum PackedMemory {
 
 impl From<Memory> for PackedMemory {
     fn from(memory: Memory) -> Self {
-        match (memory.is_settled(), memory.bucket.is_known, &memory.grant) {
+        match (memory.is_settled(), memory.bucket != BucketMemory::default(), &memory.grant) {
             (true, false, None) => Self::Blank,
             (true, false, Some((generation, GrantProgress::Published))) => Self::Published(*generation),
             (true, true, None) => Self::Bucket(Box::new(memory.bucket)),
@@ -77,17 +77,24 @@ impl From<PackedMemory> for Memory {
 impl Memory {
     /// Whether it holds nothing besides `bucket` and `grant`.
     fn is_settled(&self) -> bool {
-        let is_troubled = self.problem.is_some() || self.stuck.is_some() || self.retrying_since.is_some();
-        !is_troubled
-            && self.backoffs.is_empty()
-            && self.unserved_driver.is_none()
-            && self.due.is_none()
-            && !self.is_revoked
-            && self.overdue_since.is_none()
-            && self.deleting_since.is_none()
-            && self.keys_ended_for.is_none()
-            && self.lost_account.is_none()
-            && self.late_grant.is_none()
+        // Every field is named, so that a new one can't be lost in the packing.
+        matches!(self, Self {
+            backoffs,
+            problem: None,
+            stuck: None,
+            is_for_owner: _,
+            retrying_since: None,
+            unserved_driver: None,
+            due: None,
+            bucket: _,
+            is_revoked: false,
+            overdue_since: None,
+            deleting_since: None,
+            keys_ended_for: None,
+            lost_account: None,
+            grant: _,
+            late_grant: None,
+        } if backoffs.is_empty())
     }
 }
 
@@ -139,9 +146,9 @@ pub(crate) struct Backoff {
     pub error: Error,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(crate) struct BucketMemory {
-    /// `outcome_unknown_until` accounts for whatever an earlier process may have left in flight. Set before any other field.
+    /// `outcome_unknown_until` accounts for whatever an earlier process may have left in flight.
     pub is_known: bool,
     /// Until then, a call that got no answer may still take effect.
     pub outcome_unknown_until: Option<Timestamp>,
@@ -168,4 +175,16 @@ pub(crate) enum GrantProgress {
     Unsent,
     Answered(Box<Credentials>),
     Published,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn word_for_a_bucket_is_kept_until_its_first_reconcile() {
+        let bucket = BucketMemory { next_check: Some(Timestamp::UNIX_EPOCH), ..BucketMemory::default() };
+        let packed = PackedMemory::from(Memory { bucket, ..Memory::default() });
+        assert_eq!(Memory::from(packed).bucket.next_check, Some(Timestamp::UNIX_EPOCH));
+    }
 }

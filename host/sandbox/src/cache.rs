@@ -20,11 +20,11 @@ impl Cache {
         self.0.get(key).filter(|(_, end)| now < *end).map(|(value, _)| value.as_str())
     }
 
-    /// What is too large to keep still removes the old value, which may no longer be true.
     pub fn values(&self) -> Vec<String> {
         self.0.values().map(|(value, _)| value.clone()).collect()
     }
 
+    /// What is too large to keep still removes the old value, which may no longer be true.
     pub fn set(&mut self, key: String, value: &str, life: Duration, now: Instant) {
         self.0.retain(|known, (_, end)| now < *end && *known != key);
         if life.is_zero() || key.len() > MAX_KEY || value.len() > MAX_VALUE {

@@ -44,7 +44,8 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(crate) fn validate(&self) -> Result<(), LoadError> {
+    /// Refuses what [`Sandbox::new`](crate::Sandbox::new) would.
+    pub fn validate(&self) -> Result<(), LoadError> {
         let refuse = |field, problem: String| Err(LoadError::Setting { field, problem });
         if !(Duration::from_millis(1)..=Duration::from_secs(3600)).contains(&self.timeout) {
             return refuse("limits.timeout", format!("{:?} is not between 1ms and 1h", self.timeout));

@@ -10,6 +10,7 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose as b64};
+use bucketwright_driver::is_unprintable;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 
@@ -181,12 +182,6 @@ fn looks_random(word: &str) -> bool {
         a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() && (digit_and_letter || hump)
     });
     switches.count() * 5 >= word.len() || word.split(['/', '-', '_']).any(|part| part.len() >= 40)
-}
-
-/// Control characters, and those that reorder or hide the text around them.
-pub(crate) fn is_unprintable(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{061c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 /// `text` on one line, without control characters, and cut after `limit` bytes.

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bucketwright_driver::{
-    Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, InputKind, ListedAccount,
-    ListedBucket, Page, Pairs, Presence, Requester, StoreReport, Usage,
+    Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, ListedAccount, ListedBucket, Page,
+    Pairs, Presence, Requester, StoreReport, Usage,
 };
 use parking_lot::Mutex;
 use wasmtime::component::Resource;
@@ -70,7 +70,7 @@ impl Sandbox {
 
         let config = without_blanks(config);
         let mut secrets = without_blanks(secrets);
-        secrets.retain(|key, _| description.inputs_of(InputKind::Secret).any(|input| input.name == *key));
+        secrets.retain(|key, _| description.has_secret(key));
         // A value that the config shows anyway, such as the user `minio` at `minio.storage`, is not hidden.
         let is_public = |secret: &String| config.values().any(|value| value.contains(secret.as_str()));
         let hidden: Vec<_> = secrets.values().filter(|secret| !is_public(secret)).cloned().collect();

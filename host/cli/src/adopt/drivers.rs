@@ -6,7 +6,7 @@ use std::{
 };
 
 use bucketwright_api::{Api, Kind, Strings, obc::ObjectBucket};
-use bucketwright_lifecycle::{DriverEntry, Item, adapter, model::Class, resolve_driver};
+use bucketwright_lifecycle::{DriverEntry, Item, ROOK_LOCATORS, adapter, model::Class, resolve_driver};
 use serde_json::{Value, json};
 
 use crate::snapshot::Snapshot;
@@ -49,9 +49,7 @@ pub(super) fn is_for_buckets(snapshot: &Snapshot, api: Api, item: &Item, class: 
 
 /// One BucketDriver for each store. Rook's provisioners serve many, and a class's parameters say which.
 fn name_for(driver_name: &str, parameters: &Strings) -> String {
-    let locating =
-        ["objectStoreName", "objectStoreNamespace", "objectStoreUserSecretName", "objectStoreUserSecretNamespace"];
-    let store: Vec<_> = locating.iter().filter_map(|key| Some(parameters.get(*key)?.as_str())).collect();
+    let store: Vec<_> = ROOK_LOCATORS.iter().filter_map(|key| Some(parameters.get(*key)?.as_str())).collect();
     let is_one_of_many = is_ceph(driver_name) && !store.is_empty();
     let whole = if is_one_of_many { store.join(".") + ".ceph" } else { driver_name.to_owned() }.to_lowercase();
     let labels = whole.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').map(|label| label.trim_matches('-'));

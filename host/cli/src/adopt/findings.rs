@@ -1,13 +1,15 @@
 //! What the controller would do with each claim, access and unclaimed Bucket, and with classes that restrict keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bucketwright_api::{Api, Key, Kind, names::stored};
 use bucketwright_lifecycle::{
     Item, Problem,
     adapter::{self, Adapter},
-    model::{Bucket, BucketSpec, Class},
+    dry_run::{Candidate, DryRun},
+    model::{Bucket, Class},
 };
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
@@ -50,39 +52,32 @@ pub(super) struct Finding {
 }
 
 type Judgement = Result<(Verdict, String), Problem>;
-type Parsed<'a> = (&'a Item, BucketSpec);
 
 struct Survey<'a> {
     api: Api,
     adapter: &'static dyn Adapter,
     snapshot: &'a Snapshot,
     proposal: &'a Proposal,
+    dry_run: &'a DryRun,
     /// By the UID of the claim that each is bound to.
-    bound: BTreeMap<String, Parsed<'a>>,
+    bound: BTreeMap<String, Bucket>,
 }
 
 pub(super) fn survey(snapshot: &Snapshot, proposal: &Proposal) -> Vec<Finding> {
+    // No decision here depends on a driver or on which cluster this is.
+    let dry_run = &DryRun::new(snapshot.items().cloned(), Vec::new(), "", Timestamp::now());
     let mut findings = Vec::new();
-    let mut note = |item: &Item, judgement: Judgement| {
-        let (verdict, why) = judgement.unwrap_or_else(|problem| (Verdict::Reported, problem.message));
-        let is_switched =
-            item.key.kind() == Kind::Claim(Api::Obc) && verdict != Verdict::LeftAlone && !item.is_deleting();
-        let losses = if is_switched { losses::of_claim(snapshot, item) } else { Vec::new() };
-        findings.push(Finding { kind: item.key.kind().name(), name: item.key.path(), verdict, why, losses });
-    };
     for api in snapshot.apis.iter().copied() {
-        let mut survey = Survey { api, adapter: adapter::of(api), snapshot, proposal, bound: BTreeMap::new() };
-        let unclaimed = survey.bind_buckets();
-        snapshot.all(Kind::Claim(api)).for_each(|claim| note(claim, survey.claim(claim)));
-        if !survey.adapter.rules().claim_is_access {
-            snapshot.all(api.access()).for_each(|access| note(access, survey.access(access)));
-        }
-        unclaimed.into_iter().for_each(|bucket| note(bucket, survey.unclaimed_bucket(bucket)));
-        for (class, restriction) in restricted_classes(snapshot, api) {
-            note(class, Ok((Verdict::Reported, restriction.advice())));
-        }
+        let buckets = snapshot.all(Kind::Bucket(api)).filter_map(|item| dry_run.bucket(api, item).ok());
+        let bound = buckets.filter_map(|bucket| Some((bucket.record.claim.clone()?.uid, bucket))).collect();
+        findings.extend(Survey { api, adapter: adapter::of(api), snapshot, proposal, dry_run, bound }.findings());
     }
     findings
+}
+
+fn finding(item: &Item, judgement: Judgement) -> Finding {
+    let (verdict, why) = judgement.unwrap_or_else(|problem| (Verdict::Reported, problem.message));
+    Finding { kind: item.key.kind().name(), name: item.key.path(), verdict, why, losses: Vec::new() }
 }
 
 fn already_served(item: &Item) -> Option<Judgement> {
@@ -97,63 +92,71 @@ fn through(service: Service, verdict: Verdict, what: &str) -> Judgement {
     })
 }
 
-impl<'a> Survey<'a> {
-    /// Fills `bound`, and returns the other Buckets.
-    fn bind_buckets(&mut self) -> Vec<&'a Item> {
-        let claims: Vec<_> = self.snapshot.all(Kind::Claim(self.api)).collect();
-        let by_uid: BTreeMap<_, _> = claims.iter().map(|claim| (claim.uid.as_str(), *claim)).collect();
-        let mut by_bucket_name = BTreeMap::<_, Vec<_>>::new();
-        for claim in claims {
-            by_bucket_name.entry(self.adapter.bucket_name(claim)).or_default().push(claim);
+/// What deleting it would do to the data.
+fn fate(bucket: &Bucket, claim: Option<&Item>) -> String {
+    let fate = match bucket.undo_window() {
+        _ if !bucket.is_to_be_destroyed() => "kept".to_owned(),
+        _ if bucket.is_protected(claim.map(|claim| &**claim)) => "DESTROYED once it is no longer protected".to_owned(),
+        Some(window) if claim.is_some() => format!("DESTROYED after its undo window of {window}"),
+        _ => "DESTROYED".to_owned(),
+    };
+    format!("the bucket {} is {fate}", bucket.record.backend.name)
+}
+
+impl Survey<'_> {
+    fn findings(&self) -> Vec<Finding> {
+        let (api, snapshot) = (self.api, self.snapshot);
+        let claims = || snapshot.all(Kind::Claim(api));
+        let mut findings: Vec<_> = claims().map(|claim| self.claim_with_losses(claim)).collect();
+        if !self.adapter.rules().claim_is_access {
+            findings.extend(snapshot.all(api.access()).map(|access| finding(access, self.access(access))));
         }
-        let mut unclaimed = Vec::new();
-        for item in self.snapshot.all(Kind::Bucket(self.api)) {
-            let spec = self.adapter.bucket(item).unwrap_or_default();
-            let recorded =
-                Bucket::record_in(item).ok().flatten().and_then(|record| record.claim).map(|claim| claim.uid);
-            let claim = match recorded.as_ref().unwrap_or(&spec.claim.uid).as_str() {
-                "" => {
-                    let spelling = by_bucket_name.get(&item.name).into_iter().flatten();
-                    let mut agreeing = spelling.filter(|claim| spec.agrees_with(self.api, item, claim));
-                    agreeing.next().filter(|_| agreeing.next().is_none())
-                }
-                uid => by_uid.get(uid),
-            };
-            match claim {
-                Some(claim) => drop(self.bound.insert(claim.uid.clone(), (item, spec))),
-                None => unclaimed.push(item),
-            }
-        }
-        unclaimed
+        let claimed: BTreeSet<_> = claims().filter_map(|claim| self.bucket_for(claim)).collect();
+        let unclaimed = snapshot.all(Kind::Bucket(api)).filter(|bucket| !claimed.contains(&bucket.key));
+        findings.extend(unclaimed.map(|bucket| finding(bucket, self.unclaimed_bucket(bucket))));
+        let restricted = restricted_classes(snapshot, api).into_iter();
+        findings.extend(restricted.map(|(class, why)| finding(class, Ok((Verdict::Reported, why.advice())))));
+        findings
     }
 
-    fn class(&self, kind: Kind, name: &str) -> Option<Class> {
-        self.adapter.class(self.snapshot.get(&Key::global(kind, name))?).ok()
+    /// The Bucket that a claim has, or would be given.
+    fn bucket_for(&self, claim: &Item) -> Option<Key> {
+        let candidate = || self.dry_run.candidate(self.api, claim).ok()?.filter(|it| it.refusal.is_none());
+        let given = || Some(candidate().filter(|_| !claim.is_deleting())?.bucket.item.key);
+        self.bound.get(&claim.uid).map(|bucket| bucket.item.key.clone()).or_else(given)
     }
 
-    fn class_service(&self, kind: Kind, name: &str) -> Service {
-        match self.class(kind, name) {
+    fn class(&self, key: &Key) -> Option<Class> {
+        self.adapter.class(self.snapshot.get(key)?).ok()
+    }
+
+    fn class_service(&self, key: &Key) -> Service {
+        match self.class(key) {
             Some(class) => self.proposal.service(self.api, &class.driver_name, &class.parameters),
             None => Service::None(format!(
-                "its {kind} {name:?} does not exist, so nothing says whose it is; create that again"
+                "its {} {:?} does not exist, so nothing says whose it is; create that again",
+                key.kind(),
+                key.name()
             )),
         }
     }
 
-    fn bucket_service(&self, spec: &BucketSpec) -> Service {
+    fn bucket_service(&self, Bucket { spec, .. }: &Bucket) -> Service {
+        let key = Key::global(Kind::Class(self.api), &spec.class);
         if spec.driver_name.is_empty() {
-            return self.class_service(Kind::Class(self.api), &spec.class);
+            return self.class_service(&key);
         }
-        let class = spec.class_over(self.class(Kind::Class(self.api), &spec.class).unwrap_or_default());
+        let class = spec.class_over(self.class(&key).unwrap_or_default());
         self.proposal.service(self.api, &class.driver_name, &class.parameters)
     }
 
-    /// What deleting it would do to the data.
-    fn fate(&self, item: &Item, spec: &BucketSpec) -> String {
-        let is_shared =
-            self.class(Kind::Class(self.api), &spec.class).is_some_and(|class| class.named_bucket.is_some());
-        let fate = if spec.deletes_data() && !is_shared { "DESTROYED" } else { "kept" };
-        format!("the bucket {} is {fate}", spec.backend_name(item))
+    fn claim_with_losses(&self, item: &Item) -> Finding {
+        let mut finding = finding(item, self.claim(item));
+        let is_switched = self.api == Api::Obc && finding.verdict != Verdict::LeftAlone && !item.is_deleting();
+        if is_switched && let Ok(key) = self.dry_run.class_key(self.api, item) {
+            finding.losses = losses::of_claim(item, key.name(), &self.class(&key).unwrap_or_default());
+        }
+        finding
     }
 
     fn claim(&self, item: &Item) -> Judgement {
@@ -161,35 +164,29 @@ impl<'a> Survey<'a> {
             return judgement;
         }
         let claim = self.adapter.claim(item)?;
-        if let Some((bucket, spec)) = self.bound.get(&item.uid) {
-            let name = spec.backend_name(bucket);
+        if let Some(bucket) = self.bound.get(&item.uid) {
+            let name = &bucket.record.backend.name;
             let (verdict, what) = match (item.is_deleting(), claim.is_ready) {
-                (true, _) => (Verdict::Mended, format!("its deletion is finished, and {}", self.fate(bucket, spec))),
+                (true, _) => (Verdict::Mended, format!("its deletion is finished, and {}", fate(bucket, Some(item)))),
                 (false, true) => (Verdict::Served, format!("it keeps the bucket {name}")),
                 (false, false) => {
                     (Verdict::Mended, format!("it is stuck unready, and turns ready on the bucket {name}"))
                 }
             };
-            return through(self.bucket_service(spec), verdict, &what);
+            return through(self.bucket_service(bucket), verdict, &what);
         }
-        let named = claim.bound_to.as_ref().or(claim.existing.as_ref());
-        let named = named.and_then(|name| self.snapshot.get(&Key::global(Kind::Bucket(self.api), name)));
-        let spec = named.map(|bucket| self.adapter.bucket(bucket)).transpose()?;
-        let service = spec
-            .as_ref()
-            .map_or_else(|| self.class_service(Kind::Class(self.api), &claim.class), |spec| self.bucket_service(spec));
-        let (verdict, what) = match spec {
-            _ if item.is_deleting() => (Verdict::Mended, "it has no bucket, and is let go"),
-            Some(spec) if spec.claim.uid.is_empty() && claim.existing.is_some() => {
-                (Verdict::Served, "it binds its Bucket, unless that is reserved for another")
-            }
-            Some(_) => (Verdict::Reported, "its Bucket is bound to another claim, or to one from before a restore"),
-            None if claim.bound_to.is_some() || claim.looks_bound => {
-                (Verdict::Reported, "its Bucket is gone, and no empty one is made in its place")
-            }
-            None => (Verdict::Served, "it gets a new bucket"),
+        let candidate = self.dry_run.candidate(self.api, item);
+        let service = match &candidate {
+            Ok(Some(Candidate { bucket, .. })) => self.bucket_service(bucket),
+            _ => self.class_service(&self.dry_run.class_key(self.api, item)?),
         };
-        through(service, verdict, what)
+        let (verdict, what) = match candidate {
+            _ if item.is_deleting() => (Verdict::Mended, "it has no bucket, and is let go".to_owned()),
+            Err(problem) | Ok(Some(Candidate { refusal: Some(problem), .. })) => (Verdict::Reported, problem.message),
+            Ok(Some(Candidate { bucket, .. })) => (Verdict::Served, format!("it binds {}", bucket.item.key)),
+            Ok(None) => (Verdict::Served, "it gets a new bucket".to_owned()),
+        };
+        through(service, verdict, &what)
     }
 
     fn access(&self, item: &Item) -> Judgement {
@@ -197,44 +194,39 @@ impl<'a> Survey<'a> {
             return judgement;
         }
         let access = self.adapter.access(item)?;
-        let claim = access
-            .targets
-            .first()
-            .and_then(|target| self.snapshot.get(&Key::new(Kind::Claim(self.api), &item.namespace, &target.claim)));
-        let service = match claim.and_then(|claim| self.bound.get(&claim.uid)) {
-            Some((_, spec)) if access.was_granted => self.bucket_service(spec),
-            _ => self.class_service(self.api.access_class(), &access.class),
+        let name = access.targets.first().map_or("", |target| &target.claim);
+        let claim = Key::new(Kind::Claim(self.api), &item.namespace, name);
+        let bucket = self.dry_run.bucket_of_claim(self.api, &claim)?;
+        let service = match &bucket {
+            Some(bucket) if access.was_granted => self.bucket_service(bucket),
+            _ => self.class_service(&self.dry_run.class_key(self.api, item)?),
         };
         let account = access.account_id.as_deref().unwrap_or("that it may have");
-        let goes_with_claim =
-            self.adapter.rules().claim_deletes_accesses && claim.is_some_and(|claim| claim.is_deleting());
+        let goes_with_claim = self.adapter.rules().claim_deletes_accesses
+            && self.snapshot.get(&claim).is_some_and(|claim| claim.is_deleting());
         if item.is_deleting() || (access.was_granted && goes_with_claim) {
-            through(
-                service,
-                Verdict::Mended,
-                &format!("its deletion is finished, and the account {account} is revoked"),
-            )
-        } else if !access.was_granted {
+            let what = format!("its deletion is finished, and the account {account} is revoked");
+            through(service, Verdict::Mended, &what)
+        } else if !access.has_key() {
             through(service, Verdict::Served, "it gets a new key")
-        } else if claim.is_none() {
-            Ok((Verdict::LeftAlone, format!("its claim is gone; deleting it revokes the account {account}")))
+        } else if bucket.is_none() {
+            Ok((Verdict::LeftAlone, format!("its Bucket is gone; deleting it revokes the account {account}")))
         } else {
             through(service, Verdict::Served, &format!("it keeps its key, of the account {account}"))
         }
     }
 
     fn unclaimed_bucket(&self, item: &Item) -> Judgement {
-        let spec = self.adapter.bucket(item)?;
-        let is_static = spec.claim.uid.is_empty() && !self.adapter.rules().claim_is_access;
+        let bucket = self.dry_run.bucket(self.api, item)?;
         let (verdict, what) = if item.is_deleting() {
-            (Verdict::Mended, format!("its deletion is finished, and {}", self.fate(item, &spec)))
-        } else if Bucket::record_in(item)?.is_some_and(|record| record.released_at.is_some()) {
+            (Verdict::Mended, format!("its deletion is finished, and {}", fate(&bucket, None)))
+        } else if bucket.is_released() {
             (Verdict::Served, "it is released, and keeps its data".to_owned())
-        } else if is_static {
+        } else if bucket.record.claim.is_none() {
             (Verdict::Served, "it waits for a claim".to_owned())
         } else {
-            (Verdict::Reported, format!("it is an orphan; if an admin deletes it, {}", self.fate(item, &spec)))
+            (Verdict::Reported, format!("it is an orphan; if an admin deletes it, {}", fate(&bucket, None)))
         };
-        through(self.bucket_service(&spec), verdict, &what)
+        through(self.bucket_service(&bucket), verdict, &what)
     }
 }

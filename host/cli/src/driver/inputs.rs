@@ -1,6 +1,6 @@
 //! A driver's config, secrets and limits: from a manifest, then files, then the environment, then flags.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use bucketwright_api::bucket_driver::{BucketDriverSpec, ServiceAccountToken};
@@ -10,10 +10,9 @@ use bucketwright_sandbox::{AllowedHosts, Limits, Setup};
 use kube::api::ObjectMeta;
 
 use super::manifest_file::{self, Holder, read_values, with_needed_keys};
-use super::source::read_bounded;
+use crate::files::read_text;
 
 /// Above the largest manifest that an API server takes.
-const MAX_FILE_SIZE: usize = 8 << 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Config and store")]
@@ -190,7 +189,7 @@ impl StoreArgs {
 }
 
 pub(super) fn takes_token(description: &Description) -> bool {
-    description.inputs_of(InputKind::Secret).any(|input| input.name == ServiceAccountToken::INPUT)
+    description.has_secret(ServiceAccountToken::INPUT)
 }
 
 pub(super) fn validate(description: &Description, kind: InputKind, given: &Pairs, flag: &str) -> Result<()> {
@@ -210,6 +209,9 @@ pub(super) fn with_flag_hint(error: &bucketwright_driver::Error) -> String {
         "HostNotAllowed" => format!("{error} (here, with --allow-host)"),
         "Timeout" => format!("{error} (here, with --timeout)"),
         "MemoryLimit" => format!("{error} (here, with --memory)"),
+        _ if error.message.contains("driver's Secret") => {
+            format!("{error} (here, in the BUCKETWRIGHT_SECRET_ variables or --secret-file)")
+        }
         _ => error.to_string(),
     }
 }
@@ -232,9 +234,4 @@ fn environment(prefix: &str, description: &Description, kind: InputKind) -> Pair
         Some((input.name.clone(), value.into_string().ok()?))
     };
     std::env::vars_os().filter_map(known).collect()
-}
-
-pub(super) fn read_text(path: &Path) -> Result<String> {
-    String::from_utf8(read_bounded(path, MAX_FILE_SIZE)?)
-        .map_err(|_| anyhow!("{} is not UTF-8 text; save it as UTF-8", path.display()))
 }

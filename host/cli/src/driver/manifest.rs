@@ -88,8 +88,7 @@ pub(super) async fn run(args: Args, format: Format) -> Result<()> {
     if !secrets.is_empty() || named.is_some() || needs_key || (!required.is_empty() && !has_token) {
         spec.secret_ref = Some(SecretRef { name: secret, ..spec.secret_ref.unwrap_or_default() });
     }
-    let has_input = |name: &str| description.inputs_of(InputKind::Secret).any(|input| input.name == name);
-    spec.check_token(has_input).map_err(|why| anyhow!("spec.serviceAccountToken: {why}"))?;
+    spec.check_token(|name| description.has_secret(name)).map_err(|why| anyhow!("spec.serviceAccountToken: {why}"))?;
     if let Some(token) = &spec.service_account_token {
         remark(format_args!("List {} in the chart's driverServiceAccounts.", token.name));
     }

@@ -12,8 +12,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::inputs::{Given, read_text};
+use super::inputs::Given;
 use super::yaml;
+use crate::files::read_text;
 
 pub(super) const API_VERSION: &str = "bucketwright.io/v1alpha1";
 

@@ -1,18 +1,18 @@
 //! Getting a driver from a file or a registry.
 
 use std::convert::Infallible;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bucketwright_sandbox::{Engine, MAX_MODULE_SIZE, Module, unpack};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use indicatif::HumanBytes;
 
 use super::transfer::{Registry, pinned};
-use crate::output::remark;
+use crate::{files::read_file, output::remark};
 
 /// The most that a ConfigMap holds.
 pub(super) const CONFIG_MAP_LIMIT: usize = 1024 * 1024;
@@ -61,16 +61,8 @@ fn reference(driver: &Path) -> Option<&str> {
 }
 
 pub(crate) async fn load_file(path: &Path, backtraces: bool) -> Result<Loaded> {
-    let bytes = read_bounded(path, MAX_MODULE_SIZE)?;
+    let bytes = read_file(path, MAX_MODULE_SIZE)?;
     compile(bytes, backtraces).await.with_context(|| format!("cannot load {}", path.display()))
-}
-
-pub(crate) fn read_bounded(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() <= limit, "{} is larger than the limit of {} MiB", path.display(), limit >> 20);
-    Ok(bytes)
 }
 
 pub(crate) async fn compile(bytes: Vec<u8>, backtraces: bool) -> Result<Loaded> {

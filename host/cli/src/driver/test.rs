@@ -11,9 +11,10 @@ use bucketwright_conformance::{AppToken, CHECKS, Check, Error, Kit, Options};
 use bucketwright_sandbox::{Interceptor, Module, Setup};
 use tracing::level_filters::LevelFilter;
 
-use super::inputs::{StoreArgs, read_text, with_flag_hint};
-use super::source::{Source, read_bounded};
+use super::inputs::{StoreArgs, with_flag_hint};
+use super::source::Source;
 use super::{interrupt, trace};
+use crate::files::{read_file, read_text};
 use crate::output::{Format, remark};
 
 const MAX_PATIENCE: Duration = Duration::from_secs(3600);
@@ -107,7 +108,7 @@ impl Args {
     async fn kit(&self, module: &Module, interceptor: Option<Arc<dyn Interceptor>>) -> Result<Result<Kit, Error>> {
         let description = module.describe().await?;
         if let Some(file) = &self.replay {
-            let recording = serde_json::from_slice(&read_bounded(file, MAX_RECORDING_SIZE)?)
+            let recording = serde_json::from_slice(&read_file(file, MAX_RECORDING_SIZE)?)
                 .with_context(|| format!("{} is not a file that --record wrote", file.display()))?;
             let setup = Setup { name: description.name, limits: self.store.limits()?, interceptor, ..Setup::default() };
             return Ok(Kit::replaying(module, setup, recording).await);

@@ -8,8 +8,8 @@ use bucketwright_registry::{Access, Image, Login, PublicKey};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
-use super::inputs::read_text;
 use super::source::load_file;
+use crate::files::read_text;
 use crate::output::Format;
 
 /// Credentials come from Docker's config, as `docker login` or `oras login` left them.
@@ -22,6 +22,9 @@ pub(crate) struct Registry {
     /// PEM certificates to trust for the registry, besides the system's
     #[arg(long, value_name = "FILE")]
     registry_ca: Option<PathBuf>,
+    /// The same, from a BucketDriver.
+    #[arg(skip)]
+    given_ca: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -68,12 +71,12 @@ pub(super) fn pinned(reference: &str, digest: &str) -> String {
 }
 
 impl Registry {
-    pub fn new(plain_http: bool) -> Self {
-        Self { plain_http, registry_ca: None }
+    pub fn new(plain_http: bool, ca_bundle: Option<String>) -> Self {
+        Self { plain_http, registry_ca: None, given_ca: ca_bundle }
     }
 
     pub fn ca_bundle(&self) -> Result<Option<String>> {
-        self.registry_ca.as_deref().map(read_text).transpose()
+        Ok(self.registry_ca.as_deref().map(read_text).transpose()?.or_else(|| self.given_ca.clone()))
     }
 
     fn image(&self, reference: &str) -> Result<Image> {

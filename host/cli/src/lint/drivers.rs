@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bucketwright_api::{
     Kind,
-    bucket_driver::{BucketDriverSpec, KeyRef, Source},
+    bucket_driver::{BucketDriverSpec, KeyRef, PemSource, Source},
 };
 use bucketwright_controller::call_limits;
 use bucketwright_driver::{Description, InputKind};
@@ -62,7 +62,12 @@ impl Modules {
                 None => return Ok(None),
             },
             (None, Some(oci), None) if self.pull => {
-                compile(Registry::new(oci.plain_http).pull(&oci.image, None).await?.0, false).await?
+                let ca_bundle = match &oci.ca_bundle {
+                    Some(source) if let Some(pem) = pem_in(documents, source) => Some(pem),
+                    Some(_) => return Ok(None),
+                    None => None,
+                };
+                compile(Registry::new(oci.plain_http, ca_bundle).pull(&oci.image, None).await?.0, false).await?
             }
             (None, None, Some(name)) if let Some(folder) = &self.driver_dir => {
                 let name = name.trim().trim_end_matches(".wasm");
@@ -80,6 +85,12 @@ impl Modules {
 
 fn find<'a>(documents: &'a [Document], kind: Kind, name: &str) -> Option<&'a Document> {
     documents.iter().rfind(|it| it.value["kind"] == kind.name() && it.value["metadata"]["name"] == name)
+}
+
+fn pem_in(documents: &[Document], source: &PemSource) -> Option<String> {
+    let Some(KeyRef { name, key }) = &source.config_map else { return source.pem.clone() };
+    let data = &find(documents, Kind::ConfigMap, name)?.value["data"];
+    Some(data[key.as_deref().unwrap_or("ca.crt")].as_str()?.to_owned())
 }
 
 fn module_in(documents: &[Document], KeyRef { name, key }: &KeyRef) -> Result<Option<Vec<u8>>> {
@@ -118,7 +129,8 @@ impl DriverCheck<'_> {
         let Manifest { document, item, .. } = self.manifest;
         let spec = BucketDriverSpec::deserialize(&document.value["spec"]).map_err(|error| error.to_string());
         let spec = self.note("InvalidSpec", &[], spec, None)?;
-        self.note("InvalidSpec", &["limits"], call_limits(&spec), None);
+        let limits = call_limits(&spec).and_then(|limits| limits.validate().map_err(|error| error.to_string()));
+        self.note("InvalidSpec", &["limits"], limits, None);
         let hosts = AllowedHosts::parse(&spec.allowed_hosts).map_err(|error| error.to_string());
         self.note("InvalidSpec", &["allowedHosts"], hosts, None);
         let described = modules.describe(&spec.source, self.documents).await.map_err(|error| format!("{error:#}"));
@@ -129,6 +141,7 @@ impl DriverCheck<'_> {
         else {
             let flag = match &spec.source {
                 Source { bundled: Some(_), .. } => "--driver-dir",
+                Source { oci: Some(_), .. } if modules.pull => "its registry's caBundle as pem or in a ConfigMap",
                 Source { oci: Some(_), .. } => "--pull",
                 _ => "its ConfigMap",
             };

@@ -1,7 +1,7 @@
 //! Finding the files to check, and reading them.
 
 use std::{
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{document::Document, report::Report};
-use crate::driver::source::read_bounded;
+use crate::files::{read_bounded, read_file};
 
 const MAX_FILE_SIZE: usize = 64 << 20;
 const STANDARD_INPUT: &str = "<stdin>";
@@ -21,7 +21,7 @@ pub(super) fn read_all(paths: &[PathBuf], report: &mut Report) -> Result<Vec<Doc
         for file in files_in(path, report)? {
             let (name, bytes) = match file.as_os_str() == "-" {
                 true => (STANDARD_INPUT.to_owned(), read_standard_input()?),
-                false => (file.display().to_string(), read_bounded(&file, MAX_FILE_SIZE)?),
+                false => (file.display().to_string(), read_file(&file, MAX_FILE_SIZE)?),
             };
             match String::from_utf8(bytes).map(|text| Document::parse_all(&name, &text)) {
                 Ok(Ok(parsed)) => documents.extend(parsed),
@@ -34,9 +34,7 @@ pub(super) fn read_all(paths: &[PathBuf], report: &mut Report) -> Result<Vec<Doc
 }
 
 fn read_standard_input() -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    io::stdin().take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
-    ensure!(bytes.len() <= MAX_FILE_SIZE, "standard input is larger than the limit of {} MiB", MAX_FILE_SIZE >> 20);
+    let bytes = read_bounded(io::stdin(), "standard input", MAX_FILE_SIZE)?;
     // A pipeline would otherwise pass when the command before it has failed.
     ensure!(!bytes.trim_ascii().is_empty(), "standard input is empty; check the command that should have written it");
     Ok(bytes)

@@ -76,8 +76,7 @@ async fn sweep(lab: &Lab<'_>, clean: &[Exchange], can_undo: bool, trial: impl As
 }
 
 pub(super) async fn check(lab: &Lab<'_>) -> Checked {
-    let (result, clean) = lab.tap.watch(lab.check()).await;
-    result?;
+    let clean = requests_of(lab, lab.check()).await?;
     let trial = async |case: Case| {
         let injected = case.spoil(lab, lab.check()).await?;
         let heard_back = injected.exchanges.len() > 1;
@@ -90,7 +89,7 @@ pub(super) async fn check(lab: &Lab<'_>) -> Checked {
 pub(super) async fn get_bucket(lab: &Lab<'_>) -> Checked {
     let bucket = by_name(&lab.new_bucket().await?.0);
     lab.expect(&bucket, Seen::Ours, "after create").await?;
-    let (_, clean) = lab.tap.watch(lab.get(&bucket)).await;
+    let clean = requests_of(lab, lab.get(&bucket)).await?;
     let trial = async |case: Case| match case.spoil(lab, lab.get(&bucket)).await?.result {
         Some(Ok(found)) if !matches!(found, Presence::Ours(_)) => fail!("our bucket was called {}", Seen::from(&found)),
         _ => Ok(()),
@@ -99,8 +98,7 @@ pub(super) async fn get_bucket(lab: &Lab<'_>) -> Checked {
 }
 
 pub(super) async fn create_bucket(lab: &Lab<'_>) -> Checked {
-    let (result, clean) = lab.tap.watch(lab.create(&lab.bucket())).await;
-    result?;
+    let clean = requests_of(lab, lab.create(&lab.bucket())).await?;
     let trial = async |case: Case| {
         let bucket = lab.bucket();
         let injected = case.spoil(lab, lab.create(&bucket)).await?;
@@ -123,8 +121,7 @@ pub(super) async fn delete_bucket(lab: &Lab<'_>) -> Checked {
         Ok(by_name(&used.bucket))
     };
     let bucket = filled().await?;
-    let (result, clean) = lab.tap.watch(lab.delete(&bucket, true)).await;
-    result?;
+    let clean = requests_of(lab, lab.delete(&bucket, true)).await?;
     let trial = async |case: Case| {
         let bucket = filled().await?;
         let foreign = Bucket { mark: lab.bucket().mark, title: Title::Reserved, ..bucket.clone() };
@@ -164,8 +161,7 @@ pub(super) async fn grant(lab: &Lab<'_>) -> Checked {
             keys.insert(granted.secrets);
         }
 
-        let (revoked, undoing) = lab.tap.watch(lab.revoke(&account)).await;
-        revoked?;
+        let undoing = requests_of(lab, lab.revoke(&account)).await?;
         for secrets in keys.into_iter().chain(finder.guess(&account.name)) {
             key(&secrets).is_dead().await.map_err(|stop| stop.during("after revoke"))?;
         }
@@ -191,14 +187,12 @@ pub(super) async fn revoke(lab: &Lab<'_>) -> Checked {
         Ok((account_by_name(&account), key))
     };
     let (sample, _) = granted().await?;
-    let (result, clean) = lab.tap.watch(lab.revoke(&sample)).await;
-    result?;
+    let clean = requests_of(lab, lab.revoke(&sample)).await?;
     let trial = async |case: Case| {
         let (account, key) = granted().await?;
         let Injected { result, mut exchanges, .. } = case.spoil(lab, lab.revoke(&account)).await?;
         if !matches!(result, Some(Ok(()))) {
-            let (result, again) = lab.tap.watch(lab.revoke(&account)).await;
-            result?;
+            let again = requests_of(lab, lab.revoke(&account)).await?;
             exchanges.extend(again);
         }
         key.is_dead().await.map_err(|stop| stop.during("revoke succeeded"))?;
@@ -223,7 +217,7 @@ pub(super) async fn settings(lab: &Lab<'_>) -> Checked {
     }
     reads_back(lab, &bucket, &all).await?;
 
-    let (_, reads) = lab.tap.watch(lab.read_settings(&bucket)).await;
+    let reads = requests_of(lab, lab.read_settings(&bucket)).await?;
     let read = async |case: Case| match case.spoil(lab, lab.read_settings(&bucket)).await?.result {
         Some(Ok(found)) if found != all => fail!("the settings {all:?} were read as {found:?}"),
         _ => Ok(()),
@@ -233,8 +227,7 @@ pub(super) async fn settings(lab: &Lab<'_>) -> Checked {
     for on in [basic].into_iter().chain(Some(texts).filter(|texts| lab.options.thorough && !texts.is_empty())) {
         let off: Pairs = on.keys().map(|key| (key.clone(), String::new())).collect();
         lab.write_settings(&bucket, &off).await?;
-        let (result, clean) = lab.tap.watch(lab.write_settings(&bucket, &on)).await;
-        result?;
+        let clean = requests_of(lab, lab.write_settings(&bucket, &on)).await?;
         let write = async |case: Case| {
             lab.write_settings(&bucket, &off).await?;
             if !matches!(case.spoil(lab, lab.write_settings(&bucket, &on)).await?.result, Some(Ok(()))) {
@@ -250,8 +243,7 @@ pub(super) async fn settings(lab: &Lab<'_>) -> Checked {
 pub(super) async fn usage(lab: &Lab<'_>) -> Checked {
     needs_usage(lab)?;
     let (bucket, _) = lab.new_bucket().await?;
-    let (result, clean) = lab.tap.watch(lab.measure(&bucket)).await;
-    result?;
+    let clean = requests_of(lab, lab.measure(&bucket)).await?;
     let trial = async |case: Case| {
         let injected = case.spoil(lab, lab.measure(&bucket)).await?;
         let gave_up_there = injected.exchanges.len() == case.position + 1;
@@ -266,8 +258,7 @@ pub(super) async fn inventory(lab: &Lab<'_>) -> Checked {
         skip!("the driver does not export `inventory`");
     }
     let account = lab.bucket_in_use().await?.account;
-    let (result, clean) = lab.tap.watch(lab.has_account(&account)).await;
-    result?;
+    let clean = requests_of(lab, lab.has_account(&account)).await?;
     let trial = async |case: Case| {
         let answer = case.spoil(lab, lab.has_account(&account)).await?.result;
         require!(!matches!(answer, Some(Ok(Some(false)))), "has-account called a live account lost");
@@ -281,8 +272,7 @@ pub(super) async fn inventory(lab: &Lab<'_>) -> Checked {
 /// Others may change the store meanwhile, so entries are not compared. Only the first requests are failed, since a
 /// listing may make one for each bucket.
 async fn listing(lab: &Lab<'_>, list: impl AsyncFn() -> Called<()>) -> Checked {
-    let (result, mut clean) = lab.tap.watch(list()).await;
-    result?;
+    let mut clean = requests_of(lab, list()).await?;
     clean.truncate(2);
     let trial = async |case: Case| {
         let injected = case.spoil(lab, list()).await?;
@@ -291,4 +281,10 @@ async fn listing(lab: &Lab<'_>, list: impl AsyncFn() -> Called<()>) -> Checked {
         Ok(())
     };
     sweep(lab, &clean, false, trial).await
+}
+
+/// The requests of a call that has to succeed.
+async fn requests_of<T, E>(lab: &Lab<'_>, call: impl Future<Output = Result<T, E>>) -> Result<Vec<Exchange>, E> {
+    let (result, requests) = lab.tap.watch(call).await;
+    result.map(|_| requests)
 }

@@ -24,6 +24,11 @@ impl Bucket {
         let Some(record) = Self::record_in(item)? else { return Ok(None) };
         Ok(Some(Self { api, item: item.clone(), spec: of(api).bucket(item)?, record }))
     }
+
+    /// `None` unless `item` is a Bucket, of any API, with a record that can be read.
+    pub(crate) fn of(item: &Item) -> Option<Self> {
+        Self::read(item.key.kind().api()?, item).ok()?
+    }
 }
 
 /// Every name and id by which a Bucket object may mean a bucket on a store.

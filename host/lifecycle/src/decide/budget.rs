@@ -47,7 +47,7 @@ fn share_of(bucket: &Bucket) -> Option<u64> {
 
 /// The quota that a bucket may have without asking. One that is older than the budget keeps what it has.
 pub(crate) fn granted(bucket: &Bucket) -> Option<u64> {
-    let written = bucket.record.settings.get(feature::MAX_BYTES).and_then(|value| value.as_ref()?.parse().ok());
+    let written = bucket.written_number(feature::MAX_BYTES);
     bucket.record.allotment.map_or(Some(0), |it| it.granted).map(|granted| granted.max(written.unwrap_or(0)))
 }
 

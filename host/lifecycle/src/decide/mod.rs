@@ -4,6 +4,7 @@ pub(crate) mod admission;
 pub(crate) mod authorize;
 pub(crate) mod binding;
 pub(crate) mod budget;
+pub(crate) mod edits;
 pub(crate) mod limit;
 pub(crate) mod namesake;
 pub(crate) mod protection;

@@ -64,14 +64,9 @@ const TOOLS: &[&str] = &[
     "openshift.io",
     "velero.io",
 ];
-/// Rook's parameters that only say where the store is.
-const LOCATORS: &[&str] = &[
-    "objectStoreName",
-    "objectStoreNamespace",
-    "objectStoreUserSecretName",
-    "objectStoreUserSecretNamespace",
-    "region",
-];
+/// Rook's parameters that say which store a class is on.
+pub const ROOK_LOCATORS: [&str; 4] =
+    ["objectStoreName", "objectStoreNamespace", "objectStoreUserSecretName", "objectStoreUserSecretNamespace"];
 
 /// A parameter, annotation or label of a class that may limit its keys.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,7 +90,10 @@ pub fn find_restriction(
     if class.options.contains_key(option::ACCESS_MODE) {
         return None;
     }
-    let unexplained = class.parameters.iter().filter(|(key, _)| !is_enforced(key) && !LOCATORS.contains(&key.as_str()));
+    let unexplained = class
+        .parameters
+        .iter()
+        .filter(|(key, _)| !is_enforced(key) && !ROOK_LOCATORS.contains(&key.as_str()) && *key != "region");
     let parameters = unexplained.map(|(key, value)| ("parameter", key.as_str(), value.as_str()));
     let is_a_tools =
         |key: &str| key.split_once('/').is_some_and(|(domain, _)| TOOLS.iter().any(|tool| domain.ends_with(tool)));

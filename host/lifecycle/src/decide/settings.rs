@@ -44,8 +44,7 @@ pub(crate) fn choose_settings(bucket: &Bucket, choices: &Choices, limit: &Limit)
             )));
         }
         // Each of them can give more than the claim's own key has.
-        (_, Some(key)) if rooks.is_some() && !allows_all => {
-            let key = rooks.as_deref().unwrap_or(key);
+        _ if let Some(key) = rooks.as_ref().filter(|_| !allows_all) => {
             return Err(Problem::unsupported(format!(
                 "A claim can't set {key} on a bucket that it may not both read and write. Remove it"
             )));
@@ -177,7 +176,7 @@ pub(crate) fn lowered_quotas(bucket: &Bucket) -> Strings {
         most.entry(feature::MAX_BYTES).and_modify(|ceiling| *ceiling = granted.min(*ceiling)).or_insert(granted);
     }
     let is_above = |(key, ceiling): &(&str, u64)| {
-        let written = bucket.record.settings.get(*key).and_then(|value| value.as_ref()?.parse::<u64>().ok());
+        let written = bucket.written_number(key);
         written.is_none_or(|written| written > *ceiling) && bucket.record.backend.origin != Origin::Shared
     };
     most.into_iter().filter(is_above).map(|(key, ceiling)| (key.to_owned(), ceiling.to_string())).collect()
@@ -185,8 +184,7 @@ pub(crate) fn lowered_quotas(bucket: &Bucket) -> Strings {
 
 /// What is on and no longer allowed, turned off. For a claim like those above.
 pub(crate) fn withdrawn_settings(bucket: &Bucket, limit: impl Fn() -> Limit) -> Strings {
-    let may_be_on = |key: &str| bucket.record.settings.get(key).is_some_and(|it| it.as_deref() != Some(""));
-    let on: Vec<_> = rook::SETTINGS.into_iter().filter(|(_, setting)| may_be_on(setting)).collect();
+    let on: Vec<_> = rook::SETTINGS.into_iter().filter(|(_, setting)| bucket.may_have_setting(setting)).collect();
     let has_narrow_keys = || limit().allow(Mode::ReadWrite).is_err() || has_scope(bucket);
     let is_limited = !on.is_empty() && has_narrow_keys();
     let withdrawn = on.into_iter().filter(|(key, _)| is_limited || !is_config_allowed(&bucket.record.options, key));
@@ -200,7 +198,8 @@ pub(crate) fn withdrawn_settings(bucket: &Bucket, limit: impl Fn() -> Limit) -> 
         };
         decide(Some("true")).is_err() || (!is_admins && is_beyond_the_claim())
     };
-    let public = Setting::named(PUBLIC_READ).filter(|setting| may_be_on(setting.feature)).filter(is_forbidden);
+    let public =
+        Setting::named(PUBLIC_READ).filter(|setting| bucket.may_have_setting(setting.feature)).filter(is_forbidden);
     withdrawn
         .map(|(_, key)| key)
         .chain(public.map(|it| it.feature))

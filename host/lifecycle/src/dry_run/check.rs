@@ -10,29 +10,32 @@ use crate::{
     cache::index::Topic,
     decide::{
         admission::{
-            admit_access, admit_claim, backend_name, check_authentication, check_bound_claim, check_granted_access,
-            check_policy_spelling, check_protocols, driver_mismatch,
+            admit_access, admit_claim, backend_name, check_authentication, check_policy_spelling, check_protocols,
+            driver_mismatch,
         },
         authorize::{BucketEvidence, Evidence, Request, authorize},
+        binding::{Ground, may_bind},
         budget::{Demand, Tally, require_room},
+        edits::{check_bound_claim, check_granted_access},
         limit::Limit,
         scope::scope_limit,
         tenancy::{default_class, is_default_class},
         validity::not_shared,
     },
-    dry_run::{driver::Driver, options::faulty_options, scene::DryRun},
+    dry_run::{driver::Driver, options::faulty_options, scene::DryRun, takeover::as_imported},
     item::Item,
-    model::{bucket::Bucket, class::Class, request::Claim},
+    model::{class::Class, request::Claim},
     options::{self, additional_config::Choices, budget::Budget, scope::further_claims, settings},
     problem::{Problem, Stop},
     reason::Reason,
     reconcile::{
         access::record::record_of,
         budget::tally,
+        claim::candidate::not_found,
         classes::{access_with_class, class_key, require_namespace},
         context::Context,
         limits::{bucket_limit, class_limit},
-        lookup::{bound_bucket, class_of_bucket, find_class},
+        lookup::{class_of_bucket, find_class, recorded_bucket},
     },
 };
 
@@ -206,7 +209,7 @@ impl Check<'_> {
 
     fn claim(&mut self, api: Api) -> Verdict {
         let (item, claim) = (self.item, adapter::of(api).claim(self.item)?);
-        let bound = bound_bucket(&self.cx, item, api).and_then(|bound| Bucket::read(api, &bound).ok()?);
+        let bound = recorded_bucket(&self.cx, item, api);
         if let Some(bucket) = &bound {
             self.note(check_bound_claim(item, &Ok(claim.clone()), bucket));
         }
@@ -250,13 +253,14 @@ impl Check<'_> {
 
     fn existing_bucket(&mut self, api: Api, claim: &Claim, key: &Key) -> Verdict {
         let Some(bucket) = self.cx.get(key) else {
-            let message = format!("{key} does not exist. An admin must create it, or change spec.existingBucketName");
-            return Err(Finding {
-                problem: Problem::new(Reason::BucketNotFound, message),
-                subject: Subject::Missing(key.clone()),
-            });
+            return Err(Finding { problem: not_found(key), subject: Subject::Missing(key.clone()) });
         };
-        let spec = adapter::of(api).bucket(&bucket)?;
+        let bucket = as_imported(&self.cx, api, &bucket)?;
+        if !self.item.namespace.is_empty() {
+            // A manifest does not show whether its claim is the one that is bound already.
+            self.note(may_bind(self.item, &bucket, Ground::Returning));
+        }
+        let spec = bucket.spec;
         let class = class_of_bucket(&self.cx, api, &spec);
         self.require_inside(&Key::global(Kind::Class(api), &spec.class), &class);
         Ok(check_protocols(claim, self.driver(api, &class, &Strings::new()).0.capabilities())?)
@@ -330,7 +334,7 @@ impl Check<'_> {
         if let Some((own, other)) = driver_of(access_class).zip(driver_of(&class)).filter(|(own, other)| own != other) {
             return Err(driver_mismatch(&own, key, &other).into());
         }
-        let bound = bound_bucket(&self.cx, &claim, api).and_then(|bound| Bucket::read(api, &bound).ok()?);
+        let bound = recorded_bucket(&self.cx, &claim, api);
         let chosen = Choices::read(&claim, &Strings::new(), &class.options, |_| false).chosen;
         let wanted = settings::wanted(|key| class.options.get(key).map(String::as_str), |_, _| true, &chosen);
         let is_on = |wanted: &Strings, key: &str| wanted.get(key).is_some_and(|value| !value.is_empty());

@@ -15,7 +15,7 @@ use crate::{
     model::{bucket::Bucket, record::Record},
     problem::{Step, Stop},
     reconcile::{
-        access::{due::must_end, restore::awaits_restore},
+        access::due::{is_stranded, must_end},
         bucket::purge_facts::{Live, purge_facts},
         context::Context,
         lookup::{bound_bucket, may_close, present_options},
@@ -53,10 +53,7 @@ impl DryRun {
         let records = || cache.all(Kind::AccessRecord).into_iter().filter_map(|item| Record::read(item).ok());
         let must_end =
             |record: &Record| cx.get(&record.access_key()).is_some_and(|access| must_end(&cx, &access, record));
-        let is_stranded = |record: &Record| {
-            let has_access = cx.get(&record.access_key()).is_some_and(|access| access.uid == record.spec.access.uid);
-            !has_access && !awaits_restore(&cx, record)
-        };
+        let is_stranded = |record: &Record| is_stranded(&cx, record);
         // Keys that are about to end anyway are no effect of this deletion.
         let staying: Vec<_> = records()
             .filter(|record| !must_end(record) && !is_stranded(record))

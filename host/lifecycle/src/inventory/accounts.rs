@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use bucketwright_api::{
     Key, Kind,
     inventory::{Entry, State},
-    names::stored,
     record::{Account, Stage},
 };
 use bucketwright_driver::{Error, ListedAccount};
@@ -13,7 +12,7 @@ use futures::{StreamExt, stream};
 
 use crate::{
     inventory::sweep::{AT_A_TIME, Failures, Sweep, every_page, path_of},
-    model::record::Record,
+    model::record::{Record, holds_key_of, secrets_of},
     naming,
 };
 
@@ -59,9 +58,7 @@ impl Recorded {
 /// A first account is recorded before it is granted, and only its Secret says that it was. That can only spare a question.
 fn key_in_use<'a>(sweep: &Sweep<'_>, record: &'a Record) -> Option<&'a Account> {
     let is_in_secret = |account: &Account| {
-        let secrets =
-            record.spec.grants.iter().map(|it| Key::new(Kind::Secret, &record.spec.access.namespace, &it.secret));
-        secrets.filter_map(|key| sweep.cache.get(&key)).any(|it| it.annotation(stored::ACCOUNT) == Some(&account.name))
+        secrets_of(&record.spec).filter_map(|key| sweep.cache.get(&key)).any(|it| holds_key_of(&it, account))
     };
     let is_in_use = |it: &&Account| it.stage == Stage::Current || (it.stage == Stage::First && is_in_secret(it));
     record.spec.accounts.iter().find(is_in_use).filter(|it| it.inherited_from.is_none() && !record.item.is_deleting())

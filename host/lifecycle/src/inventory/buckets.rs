@@ -139,13 +139,9 @@ fn names<'a>(name: &'a str, id: &'a Option<String>) -> impl Iterator<Item = &'a 
     [name].into_iter().chain(id.as_deref().filter(|id| *id != name))
 }
 
-fn read(item: &Item) -> Option<Bucket> {
-    Bucket::read(item.key.kind().api()?, item).ok()?
-}
-
 /// Leaves word for the reconcile that looks after the bucket, and wakes it.
 fn tell(sweep: &Sweep<'_>, item: &Item, word: impl FnOnce(&mut BucketMemory)) {
-    let Some(bucket) = read(item).filter(|bucket| !bucket.is_released()) else { return };
+    let Some(bucket) = Bucket::of(item).filter(|bucket| !bucket.is_released()) else { return };
     sweep.cache.remember(item, |memory| word(&mut memory.bucket));
     let claim = bucket.record.claim.as_ref().map(|claim| claim.key(Kind::Claim(bucket.api)));
     sweep.cache.wake_routinely(claim.unwrap_or_else(|| item.key.clone()));
@@ -156,7 +152,7 @@ fn ask_to_measure(sweep: &Sweep<'_>, item: &Item) {
 }
 
 async fn is_lost(sweep: &Sweep<'_>, item: &Item) -> Result<bool, Error> {
-    let Some(bucket) = read(item) else { return Ok(false) };
+    let Some(bucket) = Bucket::of(item) else { return Ok(false) };
     let presence =
         sweep.store.get_bucket(&sweep.requester(), &bucket_request(&bucket.record.backend, Title::Marked)).await?;
     // We may have deleted it meanwhile.

@@ -156,6 +156,16 @@ impl Bucket {
         self.record.settings.get(key).and_then(Option::as_deref).is_some_and(|value| !value.is_empty())
     }
 
+    /// Whether the setting is on, or a write of it has had no answer.
+    pub(crate) fn may_have_setting(&self, key: &str) -> bool {
+        self.record.settings.get(key).is_some_and(|written| written.as_deref() != Some(""))
+    }
+
+    /// The quota or number of days that is known to be set.
+    pub(crate) fn written_number(&self, key: &str) -> Option<u64> {
+        self.record.settings.get(key)?.as_ref()?.parse().ok()
+    }
+
     /// Whether an annotation on it, or on its `claim`, holds a deletion.
     pub fn is_protected(&self, claim: Option<&Meta>) -> bool {
         claim.into_iter().chain([&*self.item]).any(|object| options::is_set(object, option::PROTECT))
@@ -238,7 +248,7 @@ impl Bucket {
     }
 
     /// Whether its deletion is meant to take the data with it.
-    pub(crate) fn is_to_be_destroyed(&self) -> bool {
+    pub fn is_to_be_destroyed(&self) -> bool {
         self.spec.deletes_data() && !self.is_abandoned() && self.record.backend.origin != Origin::Shared
     }
 

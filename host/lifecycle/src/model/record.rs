@@ -186,6 +186,15 @@ pub(crate) fn set_rights(record: &mut AccessRecordSpec, first: usize, modes: &[M
     }
 }
 
+/// Where an access's keys are published. Further claims share the first one's Secret.
+pub(crate) fn secrets_of(spec: &AccessRecordSpec) -> impl Iterator<Item = Key> {
+    spec.grants.iter().map(|grant| Key::new(Kind::Secret, &spec.access.namespace, &grant.secret))
+}
+
+pub(crate) fn holds_key_of(secret: &Item, account: &Account) -> bool {
+    secret.annotation(stored::ACCOUNT) == Some(&account.name)
+}
+
 /// A misspelt overlap looks like none, so any fault in the class's options counts.
 pub(crate) fn schedule_of(record: &Record) -> Result<Schedule, Problem> {
     options::check_class(record.spec.api.access_class(), &record.spec.terms.class, &record.spec.options)?;

@@ -78,3 +78,10 @@ pub(crate) fn protocol_name(spelling: &str) -> String {
         other => other,
     }
 }
+
+impl Access {
+    /// Its status says that a key is in its Secret. A takeover keeps such a key.
+    pub fn has_key(&self) -> bool {
+        self.was_granted && self.is_ready
+    }
+}

@@ -45,6 +45,11 @@ pub fn is_config_allowed(class_options: &Strings, key: &str) -> bool {
     list(allowed_keys(class_options)).any(|name| name == key)
 }
 
+/// Whether a key of `additionalConfig` is a quota, or one of Rook's other settings.
+pub fn is_config_setting(key: &str) -> bool {
+    SETTINGS.iter().chain(&rook::SETTINGS).any(|(name, _)| *name == key)
+}
+
 impl Choices {
     /// `is_parameter` says whether the driver takes a key as a parameter, which then keeps even Rook's from being settings.
     pub fn read(claim: &Meta, config: &Strings, class_options: &Strings, is_parameter: impl Fn(&str) -> bool) -> Self {

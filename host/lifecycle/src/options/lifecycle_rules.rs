@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// Drivers keep this for the rule of `expire-after`.
 const SECONDS_IN_A_DAY: i64 = 86_400;
+/// Drivers keep this for the rules that they write.
 const OWN_ID_PREFIX: &str = "bucketwright-";
 
 /// Declares a struct that is read in any letter case, as Rook reads it, and written in PascalCase without empty fields.

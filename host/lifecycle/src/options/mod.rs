@@ -14,7 +14,7 @@ pub(crate) mod sharing;
 pub(crate) mod values;
 
 pub use self::{
-    additional_config::is_config_allowed,
+    additional_config::{is_config_allowed, is_config_setting},
     keys::{known_keys, takes_templates},
     rook::check_rook_setting,
     sharing::claim_meant,

@@ -1,7 +1,7 @@
 //! Rook's `bucketPolicy`, `bucketLifecycle` and `bucketOwner`, as settings in the form that drivers give back.
 
 use bucketwright_api::Strings;
-use bucketwright_driver::feature;
+use bucketwright_driver::{feature, is_unprintable};
 use serde_json::Value;
 
 use crate::{options::lifecycle_rules, problem::Problem};
@@ -42,11 +42,7 @@ fn canonical(setting: &str, text: &str) -> Result<String, String> {
         _ => text.trim().to_owned(),
     };
     // A driver could not give these back.
-    let is_invisible = |it: char| {
-        it.is_control()
-            || matches!(it, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
-    };
-    if value.contains(is_invisible) { Err("it holds an invisible character".to_owned()) } else { Ok(value) }
+    if value.contains(is_unprintable) { Err("it holds an invisible character".to_owned()) } else { Ok(value) }
 }
 
 fn list(entries: Vec<Value>) -> String {

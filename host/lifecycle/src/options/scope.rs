@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bucketwright_api::{Meta, is_object_name, names::option::*, record::Scope};
 
 use crate::{
+    model::request::cut,
     options::values::{boolean, list, refuse},
     problem::Problem,
 };
@@ -21,8 +22,9 @@ pub(crate) fn check_prefix(field: &str, prefix: &str) -> Result<(), Problem> {
         return Ok(());
     }
     Err(Problem::invalid(format!(
-        "{field} has the prefix {prefix:.300?}. Use up to {MAX_PREFIX_BYTES} letters, digits, spaces and -_./+@:=, as in logs/. It \
-         can't start with a slash, and takes no wildcard"
+        "{field} has the prefix {:?}. Use up to {MAX_PREFIX_BYTES} letters, digits, spaces and -_./+@:=, as in logs/. It \
+         can't start with a slash, and takes no wildcard",
+        cut(prefix, 300)
     )))
 }
 
@@ -60,7 +62,8 @@ pub(crate) fn further_claims<'a>(access: &'a Meta, first: &'a str) -> Result<Vec
         let why = match by_key.insert(key.clone(), name) {
             _ if !is_object_name(name) || !is_object_name(&key.to_ascii_lowercase().replace('_', "-")) => {
                 format!(
-                    "has {name:.260?}, which names no claim of this namespace. List names, with commas between them"
+                    "has {:?}, which names no claim of this namespace. List names, with commas between them",
+                    cut(name, 260)
                 )
             }
             Some(other) if other != name => {
@@ -113,6 +116,7 @@ mod tests {
         for (text, expected) in [
             ("ruler,\nadmin, chunks, ruler", Ok(vec!["admin", "ruler"])),
             ("a-b, a.b", Err("BUCKET_NAME_A_B")),
+            (&"x".repeat(3000), Err("List names")),
             ("other/claim", Err("names no claim")),
             (&many, Err("more than 15")),
         ] {

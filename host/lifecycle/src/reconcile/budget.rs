@@ -18,7 +18,7 @@ use crate::{
 pub(crate) fn tally(cx: &Context<'_>, class: &Key, namespace: &str, except: Option<&Key>) -> Tally {
     let mut tally = Tally::default();
     for item in cx.find(Topic::BucketsOfBudget(class, namespace)).iter().filter(|item| Some(&item.key) != except) {
-        match class.kind().api().and_then(|api| Bucket::read(api, item).ok()?) {
+        match Bucket::of(item) {
             Some(bucket) => tally.add(&bucket),
             None => tally.add_new(0),
         }

@@ -7,12 +7,12 @@ use crate::{
     cache::index::Topic,
     decide::tenancy::{admit_namespace, default_class, is_class_for, options_and_strays},
     item::Item,
-    model::{bucket::Bucket, class::Class, record::Record, request::Access},
+    model::{class::Class, record::Record, request::Access},
     problem::Problem,
     reason::Reason,
     reconcile::{
         context::Context,
-        lookup::{bound_bucket, find_class},
+        lookup::{find_class, recorded_bucket},
     },
 };
 
@@ -34,7 +34,7 @@ pub(crate) fn class_key(cx: &Context<'_>, item: &Item, api: Api) -> Result<Key, 
     }
     let of_record =
         || cx.get(&Record::key_for(item))?.object.parse().ok().map(|AccessRecord { spec }| spec.terms.class);
-    let of_bucket = || Some(Bucket::read(api, &bound_bucket(cx, item, api)?).ok()??.class_name().to_owned());
+    let of_bucket = || Some(recorded_bucket(cx, item, api)?.class_name().to_owned());
     let name = match of_record().or_else(of_bucket) {
         Some(given) => given,
         None => default_class(kind, &cx.find(Topic::Classes(kind)))?.unwrap_or_default(),

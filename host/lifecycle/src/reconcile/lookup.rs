@@ -3,7 +3,7 @@
 use bucketwright_api::{
     Api, Key, Kind, Strings,
     names::option,
-    record::{Grant, Home},
+    record::{AccessRecordSpec, Grant, Home},
 };
 
 use crate::{
@@ -52,6 +52,16 @@ pub(crate) fn bound_bucket(cx: &Context<'_>, claim: &Item, api: Api) -> Option<I
         Ok(Some(record)) => record.claim.is_some_and(|bound| bound.uid == claim.uid),
         _ => adapter::of(api).bucket(bucket).is_ok_and(|spec| spec.claim.uid == claim.uid),
     })
+}
+
+/// That Bucket, if it has a record that can be read.
+pub(crate) fn recorded_bucket(cx: &Context<'_>, claim: &Item, api: Api) -> Option<Bucket> {
+    Bucket::of(&bound_bucket(cx, claim, api)?)
+}
+
+/// The very access that a record is for, if it still exists.
+pub(crate) fn live_access_of(cx: &Context<'_>, spec: &AccessRecordSpec) -> Option<Item> {
+    cx.get(&spec.access.key(spec.api.access())).filter(|access| access.uid == spec.access.uid)
 }
 
 pub(crate) fn live_claim_of(cx: &Context<'_>, bucket: &Bucket) -> Option<Item> {

@@ -22,7 +22,7 @@ use crate::{
         record::{Record, is_pending},
     },
     options::settings,
-    reconcile::{access::record::record_of, context::Context, lookup::bound_bucket},
+    reconcile::{access::record::record_of, context::Context, lookup::recorded_bucket},
 };
 
 /// The claim must stay small enough to write.
@@ -47,8 +47,8 @@ pub(crate) async fn show_summary(cx: &Context<'_>, item: &mut Item, status: &Val
 }
 
 fn summarize(cx: &Context<'_>, item: &Item, api: Api) -> Summary {
-    let bound = (item.key.kind() == Kind::Claim(api)).then(|| bound_bucket(cx, item, api)).flatten();
-    let bucket = bound.and_then(|bound| Bucket::read(api, &bound).ok()?).filter(Bucket::was_made);
+    let bound = (item.key.kind() == Kind::Claim(api)).then(|| recorded_bucket(cx, item, api)).flatten();
+    let bucket = bound.filter(Bucket::was_made);
     let mut summary = bucket.map(|bucket| of_bucket(cx, item, &bucket)).unwrap_or_default();
     let record = (item.key.kind() == api.access()).then(|| record_of(cx, item).ok()?).flatten();
     if let Some(record) = record.filter(|record| !record.item.is_deleting()) {

@@ -11,7 +11,7 @@ use crate::{
     reason::Reason,
     reconcile::{
         context::Context,
-        lookup::{accesses_of, is_ours_to_revoke},
+        lookup::{accesses_of, is_ours_to_revoke, live_access_of},
         report::warning_on,
     },
 };
@@ -23,7 +23,7 @@ pub(crate) fn await_revocations(cx: &Context<'_>, bucket: &Key) -> Step<()> {
         let is_revoked = item.is_deleting() && spec.accounts.is_empty();
         if !is_revoked && is_ours_to_revoke(cx, &spec.home) {
             let access = spec.access.key(spec.api.access());
-            let troubled = cx.get(&access).filter(|access| access.uid == spec.access.uid).unwrap_or(item);
+            let troubled = live_access_of(cx, &spec).unwrap_or(item);
             return Err(waiting_for_access(cx, &access, &troubled).into());
         }
     }

@@ -70,6 +70,15 @@ impl Shape {
         for (key, value) in class_options {
             shape.add(key, value).map_err(Problem::by_admin)?;
         }
+        if shape.templates.len() > MAX_TEMPLATES {
+            let of_class = class_options.keys().filter(|key| key.starts_with(SECRET_TEMPLATE_PREFIX)).count();
+            let problem = Problem::invalid(format!(
+                "There are {} options {SECRET_TEMPLATE_PREFIX}NAME, {of_class} of them on the class. The limit is \
+                 {MAX_TEMPLATES}, so remove some",
+                shape.templates.len()
+            ));
+            return Err(if of_class > MAX_TEMPLATES { problem.by_admin() } else { problem });
+        }
         Ok(shape)
     }
 
@@ -90,9 +99,9 @@ impl Shape {
                     "{key} would replace a key that the controller writes. Choose another name"
                 )));
             }
-            if value.len() > MAX_TEMPLATE_BYTES || self.templates.len() >= MAX_TEMPLATES {
-                let limits = format!("{MAX_TEMPLATES} templates of {MAX_TEMPLATE_BYTES} bytes each");
-                return Err(Problem::invalid(format!("{key} is past the limit of {limits}. Shorten or remove it")));
+            if value.len() > MAX_TEMPLATE_BYTES {
+                let message = format!("{key} is past the limit of {MAX_TEMPLATE_BYTES} bytes. Shorten or remove it");
+                return Err(Problem::invalid(message));
             }
             self.templates.insert(name.to_owned(), value.to_owned());
         }
@@ -206,6 +215,18 @@ mod tests {
             Ok("key={{ 1 + 1 }}<&>\n".into())
         );
         assert_eq!(from_class("{{ AWS_SECRET_ACCESS_KEY | tojson }}", "a\"\nb"), Ok(r#""a\"\nb""#.into()));
+    }
+
+    #[test]
+    fn too_many_templates_are_the_fault_of_whoever_can_remove_them() {
+        let templates = |numbers: std::ops::Range<u32>| numbers.map(|n| (format!("{KEY}{n}"), "x".into())).collect();
+        let needs_admin = |class, own| {
+            let problem = Shape::read(&templates(class), &templates(own)).err()?;
+            Some(problem == problem.clone().by_admin())
+        };
+        assert_eq!(needs_admin(0..1, 0..16), None, "the class replaces one");
+        assert_eq!(needs_admin(16..17, 0..16), Some(false));
+        assert_eq!(needs_admin(0..17, 0..0), Some(true));
     }
 
     #[test]

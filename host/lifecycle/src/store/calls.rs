@@ -1,13 +1,15 @@
 //! A BucketDriver that serves, and the calls that can be made on it.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use bucketwright_api::{
     Strings,
     names::admin,
-    record::{AccessRecordSpec, Account, Home, Mode, Scope},
+    record::{AccessRecordSpec, Account, Grant, Home, Mode, Scope},
 };
 use bucketwright_driver::{
     self as driver, BucketInfo, Credentials, Deletion, Description, Error, Identity, ListedAccount, ListedBucket, Page,
@@ -17,10 +19,10 @@ use jiff::Timestamp;
 
 use crate::{
     capabilities::Capabilities,
-    decide::recovery::Recoveries,
     decide::{
         authorize::{Authorization, may_configure},
         purge::Purge,
+        recovery::Recoveries,
     },
     drivers::{DriverEntry, Serving},
     model::bucket::bucket_request,
@@ -200,6 +202,11 @@ impl Store {
         self.request(record, account, record.grants.iter().map(|grant| (grant.mode, &grant.scope)))
     }
 
+    /// Whether such a key gets the right to set its bucket's CORS and lifecycle rules.
+    pub fn lets_configure(&self, record: &AccessRecordSpec, grant: &Grant, mode: Mode, scope: &Scope) -> bool {
+        may_configure(record, grant, mode, scope) && self.description().has(feature::CONFIGURE_BUCKET)
+    }
+
     fn request<'a>(
         &self,
         record: &AccessRecordSpec,
@@ -207,10 +214,8 @@ impl Store {
         rights: impl Iterator<Item = (Mode, &'a Scope)>,
     ) -> driver::Account {
         let permissions = record.grants.iter().zip(rights).map(|(grant, (mode, scope))| {
-            let configures =
-                may_configure(record, grant, mode, scope) && self.description().has(feature::CONFIGURE_BUCKET);
             let extras = [
-                configures.then(|| feature::CONFIGURE_BUCKET.to_owned()),
+                self.lets_configure(record, grant, mode, scope).then(|| feature::CONFIGURE_BUCKET.to_owned()),
                 scope.keeps_versions.then(|| feature::KEEP_VERSIONS.to_owned()),
                 (!scope.prefix.is_empty()).then(|| format!("{}{}", feature::PREFIX_EXTRA_START, scope.prefix)),
             ];

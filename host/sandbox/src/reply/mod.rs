@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use bucketwright_driver::{
     BucketInfo, Credentials, Deletion, Description, Error, ErrorKind, Input, InputKind, Pairs, Presence, Usage,
-    feature, keys,
+    feature, is_unprintable, keys,
 };
 use jiff::Timestamp;
 
 use crate::{
     bindings::{types as wit, usage::Amounts},
     limits::{KIB, Size, Violation},
-    redact::{Redactor, Secrets, is_unprintable, printable},
+    redact::{Redactor, Secrets, printable},
 };
 
 /// Fits an event, with room for what the host adds.

@@ -3,11 +3,11 @@
 use std::{fs, path::Path, process::Stdio};
 
 use anyhow::Result;
-use rig::{binary, checkout, command, driver_dir, run};
-use serde_json::Value;
+use rig::{Identity, TlsFront, binary, checkout, command, driver_dir, run};
+use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::chart::example;
+use crate::{chart::example, registry::Registry};
 
 fn lint() -> Result<Command> {
     let mut lint = command(binary()?)?;
@@ -104,6 +104,7 @@ async fn a_mistake_is_found_on_its_line() -> Result<()> {
         ("bucketwright.io/expire-after: 90d", "regoin: eu", "does not know the key", ""),
         ("{{ BUCKET_NAME | tojson }}", "{{ BUCKET | tojson }}", "objstore.yml", ""),
         ("endpoint: http", "endpont: http", "does not know the key", "endpoint"),
+        ("secretRef: {", "limits: {timeout: 2h}\n  secretRef: {", "between 1ms and 1h", ""),
         ("secretRef: {", "secretref: {", "no field", "secretRef"),
         ("allowedHosts: [\"http:", "allowedHosts: [\"ftp:", "allowedHosts", ""),
         ("kind: BucketAccess\n", "kind: BucketAcess\n", "has no kind", "BucketAccess"),
@@ -143,6 +144,8 @@ async fn what_depends_on_other_files_is_judged_only_when_they_are_given() -> Res
     assert!(said(&six, &["-n", "other"]).await?.contains("NamespaceNotAllowed"));
     let two = teams.replace("namespace-selector: tier in (gold, silver)", "default-class: \"true\"");
     assert!(said(&two, &[]).await?.contains("for-archives and for-teams"));
+    let anothers = example("static-bucket.yaml")?.replace("{namespace: library, name", "{namespace: museum, name");
+    assert!(said(&anothers, &[]).await?.contains("it is reserved for another claim"));
     Ok(())
 }
 
@@ -182,6 +185,23 @@ async fn a_file_that_cannot_be_read_hides_no_other() -> Result<()> {
     for (path, words) in [(Path::new("-"), "standard input is empty"), (&folder.path().join("c.yaml"), "cannot read")] {
         let said = run(lint()?.arg(path).stdin(Stdio::null())).await.unwrap_err().to_string();
         assert!(said.contains(words), "{said}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pull_trusts_what_the_bucket_driver_trusts() -> Result<()> {
+    let (registry, identity) = (Registry::start().await?, Identity::self_signed("127.0.0.1", None).await?);
+    registry.push("driver:v1", &fs::read(rig::driver_path("null")?)?).await?;
+    let front = TlsFront::start(&identity, &registry.url()).await?;
+    let ca = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ca"}, "data": {"ca.crt": identity.certificate}});
+    for (bundle, count) in
+        [(json!({"pem": identity.certificate}), 0), (json!({"configMap": {"name": "ca"}}), 0), (Value::Null, 1)]
+    {
+        let spec = json!({"source": {"oci": {"image": format!("{}/driver:v1", front.address), "caBundle": bundle}}});
+        let driver = json!({"apiVersion": "bucketwright.io/v1alpha1", "kind": "BucketDriver", "metadata": {"name": "a"}, "spec": spec});
+        let found = findings(&format!("{ca}\n---\n{driver}"), &["--pull"]).await?;
+        assert_eq!(found.len(), count, "{found:#?}");
     }
     Ok(())
 }

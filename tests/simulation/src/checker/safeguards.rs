@@ -45,7 +45,7 @@ impl Checker {
             let Some((account, _)) = scene.store.sign_in(&known.key, scene.now) else { continue };
             let Some(access) = scene.cluster.with_uid(&known.access) else { continue };
             let listed = access.annotation(option::FURTHER_CLAIMS);
-            let claim = listed.and_then(|name| scene.cluster.get(&scene.plan.claim_key(&access.namespace, &name)));
+            let claim = listed.and_then(|name| scene.cluster.get(&scene.plan.claim_key(&access.namespace, name)));
             let holding = claim.and_then(|claim| self.holding_of(&claim.uid));
             for (name, _) in account.rights.iter().skip(1) {
                 let is_listed = holding.is_some_and(|holding| holding.backend == *name);

@@ -8,7 +8,7 @@ use bucketwright_driver::{
     Account, Bucket, BucketInfo, Credentials, Deletion, Description, Driver, Error, Mode, Pairs, Presence, Requester,
     Usage,
 };
-use bucketwright_lifecycle::{ApiError, Cluster};
+use bucketwright_lifecycle::{Announcement, ApiError, Cluster};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -78,6 +78,10 @@ impl Cluster for Buggy<dyn Cluster> {
             *record = record.as_str().unwrap().replace("\"asked\"", "\"granted\"").into();
         }
         self.inner.create(key, object).await
+    }
+
+    async fn announce(&self, news: Announcement) {
+        self.inner.announce(news).await;
     }
 
     async fn patch(&self, key: &Key, mut patch: Value) -> Result<Object, ApiError> {

@@ -6,6 +6,7 @@ use bucketwright_driver::feature;
 use serde_json::{Map, Value};
 
 use crate::{
+    model::request::cut,
     options::{scope::check_prefix, settings::scalars::days, values::list},
     problem::Problem,
 };
@@ -109,8 +110,9 @@ pub(super) fn read(field: &str, text: &str) -> Result<String, Problem> {
     for (number, line) in list(text).enumerate() {
         let wrong = |why: &str| {
             Problem::invalid(format!(
-                "{field} has the rule {line:.200?}, which {why}. Write one rule on each line, such as: prefix=logs/ expire=30d \
-                 old-versions=7d uploads=1d"
+                "{field} has the rule {:?}, which {why}. Write one rule on each line, such as: prefix=logs/ expire=30d \
+                 old-versions=7d uploads=1d",
+                cut(line, 200)
             ))
         };
         let words: Option<Vec<_>> = line.split_whitespace().map(|word| word.split_once('=')).collect();

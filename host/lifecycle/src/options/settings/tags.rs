@@ -9,7 +9,7 @@ use bucketwright_api::{
 use bucketwright_driver::feature::TAG_KEY_START;
 use serde_json::json;
 
-use crate::{options::values::pairs, problem::Problem};
+use crate::{model::request::cut, options::values::pairs, problem::Problem};
 
 /// A class and a claim can each have this many. With our mark, that leaves others some of S3's 50.
 const MOST_TAGS: usize = 20;
@@ -35,12 +35,15 @@ pub(super) fn read(field: &str, text: &str) -> Result<String, Problem> {
     for (key, value) in &tags {
         if resembles_prefix(key) || key.to_ascii_lowercase().starts_with("aws:") {
             return Err(Problem::invalid(format!(
-                "{field} has the tag {key:.130?}, whose name is reserved. Choose another"
+                "{field} has the tag {:?}, whose name is reserved. Choose another",
+                cut(key, 130)
             )));
         } else if !is_plain(key, MAX_KEY_BYTES) || !is_plain(&expand(value, "a", "a"), MAX_VALUE_BYTES) {
             return Err(Problem::invalid(format!(
-                "{field} can't have the tag {key:.130?} with the value {value:.260?}. Use letters, digits, spaces and +-=._:/@, \
-                 from 1 to {MAX_KEY_BYTES} in a name and {MAX_VALUE_BYTES} in a value. A value may hold {{namespace}} and {{claim}}"
+                "{field} can't have the tag {:?} with the value {:?}. Use letters, digits, spaces and +-=._:/@, \
+                 from 1 to {MAX_KEY_BYTES} in a name and {MAX_VALUE_BYTES} in a value. A value may hold {{namespace}} and {{claim}}",
+                cut(key, 130),
+                cut(value, 260)
             )));
         }
     }

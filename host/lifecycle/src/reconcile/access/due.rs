@@ -25,7 +25,7 @@ use crate::{
             restore::awaits_restore,
         },
         context::Context,
-        lookup::{bound_bucket, bucket_of, may_close},
+        lookup::{bound_bucket, bucket_of, live_access_of, may_close},
     },
     time::later,
 };
@@ -66,8 +66,12 @@ fn find_due_work(cx: &Context<'_>, item: &Item) -> Option<(KeyWork, Timestamp)> 
 /// While the access exists, the work is its own.
 fn record_without_access(cx: &Context<'_>, item: &Item) -> Option<Record> {
     let record = Record::read(item.clone()).ok()?;
-    let has_access = cx.get(&record.access_key()).is_some_and(|access| access.uid == record.spec.access.uid);
-    (!has_access && (item.is_deleting() || !awaits_restore(cx, &record))).then_some(record)
+    is_stranded(cx, &record).then_some(record)
+}
+
+/// Whether its access is gone for good, so that its keys must end.
+pub(crate) fn is_stranded(cx: &Context<'_>, record: &Record) -> bool {
+    live_access_of(cx, &record.spec).is_none() && (record.item.is_deleting() || !awaits_restore(cx, record))
 }
 
 pub(crate) fn must_end(cx: &Context<'_>, access: &Item, record: &Record) -> bool {

@@ -11,7 +11,7 @@ use bucketwright_driver::feature;
 
 use crate::{
     decide::{
-        authorize::{BucketEvidence, Evidence, Request, may_configure},
+        authorize::{BucketEvidence, Evidence, Request},
         limit::Limit,
         protection::refuse_if_held,
         scope::{AdminsRules, ScopeFacts, scope_limit},
@@ -72,8 +72,8 @@ pub(crate) fn gather(
             // A StorageClass's scope goes with the bucket, or a consumer of another class would get round it.
             limits.push(scope_limit(&bucket.class_key(), &options, &grant.claim.namespace, "the bucket's class"));
             scope.is_unversioned = !bucket.has_setting(feature::VERSIONING);
-            let could_configure = may_configure(spec, grant, Mode::ReadWrite, &Scope::default())
-                && store.is_some_and(|store| store.description().has(feature::CONFIGURE_BUCKET));
+            let could_configure =
+                store.is_some_and(|it| it.lets_configure(spec, grant, Mode::ReadWrite, &Scope::default()));
             scope.admins_rules = if could_configure { admins_rules(&bucket, &options) } else { AdminsRules::None };
         }
         BucketEvidence { limits, granted: is_recorded.then_some(grant.mode), scope }

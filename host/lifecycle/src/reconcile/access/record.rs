@@ -1,7 +1,7 @@
 //! Reading and writing AccessRecords, and what this process remembers of their grants.
 
 use bucketwright_api::{
-    Api, Key, Kind, Strings,
+    Api, Strings,
     names::{self, stored},
     record::{self, AccessRecordSpec, Grant, Reference, Stage, Terms},
 };
@@ -14,7 +14,7 @@ use crate::{
     item::Item,
     json::{keep_unknown, merge_patch},
     memory::GrantProgress,
-    model::record::{Record, revocation_request},
+    model::record::{Record, holds_key_of, revocation_request, secrets_of},
     naming,
     problem::{Problem, Step},
     reconcile::context::Context,
@@ -36,11 +36,8 @@ pub(crate) fn record_of(cx: &Context<'_>, access: &Item) -> Result<Option<Record
 /// every access. Its Secret, the access's status and our memory each say so.
 pub(crate) fn recognise_first(cx: &Context<'_>, record: &mut Record) {
     let Some(first) = record.pending().filter(|account| account.stage == Stage::First) else { return };
-    let holds_it = |grant: &Grant| {
-        let secret = cx.get(&Key::new(Kind::Secret, &record.spec.access.namespace, &grant.secret));
-        secret.is_some_and(|secret| secret.annotation(stored::ACCOUNT) == Some(&first.name))
-    };
-    if matches!(grant_progress(cx, record), Some(GrantProgress::Published)) || record.spec.grants.iter().any(holds_it) {
+    let is_in_secret = || secrets_of(&record.spec).filter_map(|key| cx.get(&key)).any(|it| holds_key_of(&it, first));
+    if matches!(grant_progress(cx, record), Some(GrantProgress::Published)) || is_in_secret() {
         record.promote_first();
     }
 }
@@ -52,9 +49,8 @@ pub(crate) async fn has_published_pending(cx: &Context<'_>, record: &Record) -> 
         (_, Some(GrantProgress::Published)) => return Ok(true),
         (Some(pending), _) => pending,
     };
-    for grant in &record.spec.grants {
-        let secret = cx.get_live(&Key::new(Kind::Secret, &record.spec.access.namespace, &grant.secret)).await?;
-        if secret.is_some_and(|secret| secret.annotation(stored::ACCOUNT) == Some(&pending.name)) {
+    for key in secrets_of(&record.spec) {
+        if cx.get_live(&key).await?.is_some_and(|secret| holds_key_of(&secret, pending)) {
             return Ok(true);
         }
     }

@@ -23,7 +23,7 @@ use crate::{
             restore::follow_store,
         },
         context::Context,
-        lookup::{bucket_of, live_claim_of},
+        lookup::{bucket_of, live_access_of, live_claim_of},
         report::finalize,
     },
     store::calls::Store,
@@ -93,7 +93,7 @@ fn cause_of_end<'a>(cx: &Context<'_>, record: &Record, account: &'a Account) -> 
         return if account.doubt_until.is_some() { cause::UNANSWERED_GRANT } else { cause::REPLACED };
     }
     let mut validities = record.spec.grants.iter().filter_map(|grant| validity_of(cx, record, grant).ok());
-    let access = cx.get(&record.access_key()).filter(|access| access.uid == record.spec.access.uid);
+    let access = live_access_of(cx, &record.spec);
     match validities.find(|validity| *validity != Validity::Valid) {
         Some(Validity::Withdrawn(problem)) if problem.is(Reason::NotShared) => cause::CONSENT_WITHDRAWN,
         Some(_) => cause::CLAIM_DELETED,
@@ -135,7 +135,7 @@ pub(crate) async fn withdraw(cx: &Context<'_>, record: &mut Record, other_secret
         let why = if is_abandoned { "an admin abandoned it" } else { "another cluster owns it" };
         tracing::warn!(account = account.id_or_name(), "left the account on its store: {why}");
     }
-    if let Some(access) = cx.get(&record.access_key()).filter(|access| access.uid == record.spec.access.uid) {
+    if let Some(access) = live_access_of(cx, &record.spec) {
         cx.remember(&access, |memory| memory.is_revoked = true);
     }
     if let Err(stop) = remove_dependants(cx, &record.spec, other_secrets).await {

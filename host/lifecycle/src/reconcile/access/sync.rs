@@ -8,7 +8,7 @@ use bucketwright_api::{
 use crate::{
     adapter::{self, Phase},
     cache::state::ApiState,
-    decide::{admission::check_granted_access, protection::refuse_if_paused},
+    decide::{edits::check_granted_access, protection::refuse_if_paused},
     item::Item,
     model::record::Record,
     options,
@@ -29,6 +29,7 @@ use crate::{
         classes::class_of,
         context::Context,
         dormant::retain_while_uninstalling,
+        lookup::live_access_of,
         report::{finalize, is_ready, report, report_without_status, warn},
     },
 };
@@ -155,7 +156,7 @@ pub(crate) async fn reconcile_record(cx: &Context<'_>, mut item: Item) -> Step<(
         ApiState::Incomplete => return retain_while_uninstalling(cx, item, api).await,
         ApiState::Unlisted | ApiState::Contested(_) => return Ok(()),
     }
-    if cx.get(&access).is_some_and(|access| access.uid == record.spec.access.uid) {
+    if live_access_of(cx, &record.spec).is_some() {
         return Ok(());
     }
     cx.driver_named(&record.spec.home.driver)?;

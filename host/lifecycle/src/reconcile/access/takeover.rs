@@ -35,7 +35,7 @@ use crate::{
 pub(crate) async fn take_over_access(cx: &Context<'_>, item: &Item, api: Api) -> Step<Option<Record>> {
     let Ok(access) = adapter::of(api).access(item) else { return Ok(None) };
     // A tenant can set a finalizer, so that alone earns only a revoke, of a name with this access's UID in it.
-    let may_have_account = item.is_deleting() || (access.was_granted && access.is_ready);
+    let may_have_account = item.is_deleting() || access.has_key();
     if item.key.kind() != Kind::Access(api) || !may_have_account || cx.remember(item, |memory| memory.is_revoked) {
         return Ok(None);
     }
@@ -97,7 +97,7 @@ pub(crate) async fn take_over_obc(cx: &Context<'_>, item: &Item, bucket: &Bucket
 }
 
 /// The Bucket of this claim or, if the claim is gone, of the last of its name.
-fn bucket_of_claim_named(cx: &Context<'_>, claim: &Key, api: Api) -> Option<Item> {
+pub(crate) fn bucket_of_claim_named(cx: &Context<'_>, claim: &Key, api: Api) -> Option<Item> {
     // A v1alpha2 Bucket's spec names its first claim for good, even once it has been restored to another.
     let is_its = |bucket: &Item| match Bucket::record_in(bucket) {
         Ok(Some(record)) => record.claim.is_some_and(|last| last.key(claim.kind()) == *claim),

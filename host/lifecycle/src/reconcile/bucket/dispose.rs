@@ -203,14 +203,6 @@ fn deleted_object(bucket: &Bucket, has_claim: bool) -> (Key, String) {
 fn audit_purge(cx: &Context<'_>, bucket: &Bucket, has_claim: bool) {
     let subject = deleted_object(bucket, has_claim);
     let cause = if subject.0 == bucket.item.key { cause::BUCKET_DELETED } else { cause::CLAIM_DELETED };
-    let entry = Entry {
-        action: Action::Purge,
-        cause: cause.to_owned(),
-        subject,
-        driver: bucket.record.home.driver.clone(),
-        bucket: bucket.record.backend.name.clone(),
-        account: String::new(),
-        mode: String::new(),
-    };
+    let entry = Entry::of_bucket(Action::Purge, cause, subject, bucket);
     cx.audit(&entry, (bucket.item.key.clone(), bucket.item.uid.clone()), 0);
 }

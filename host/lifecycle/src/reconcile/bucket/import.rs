@@ -3,7 +3,7 @@
 use bucketwright_api::{
     Api, Kind,
     names::stored,
-    record::{Backend, BucketRecord, Origin, Reference},
+    record::{Backend, BucketRecord, Home, Origin, Reference},
 };
 use serde_json::json;
 
@@ -13,6 +13,7 @@ use crate::{
     item::Item,
     model::{
         bucket::{Bucket, BucketSpec},
+        class::Class,
         record::Record,
     },
     naming,
@@ -32,9 +33,25 @@ pub(crate) async fn import_bucket(cx: &Context<'_>, mut item: Item, api: Api) ->
     let store = driver.open().map_err(|_| Stop::Wait)?;
     store.accepts_new_records().map_err(|_| Stop::Wait)?;
 
-    let name = spec.backend_name(&item).to_owned();
+    let record = draft_record(cx, api, &item, &spec, Class { parameters, ..class }, store.home(cx.cluster_uid()));
+    let finalizer = adapter.rules().bucket_finalizer();
+    cx.add_finalizer(&mut item, finalizer, &[(stored::RECORD, &json!(record).to_string())], json!({})).await?;
+    tracing::info!(bucket = record.backend.name, "imported {}", item.key);
+    Ok(Bucket { api, item, spec, record })
+}
+
+/// `class` has the parameters that are left for the driver.
+pub(crate) fn draft_record(
+    cx: &Context<'_>,
+    api: Api,
+    item: &Item,
+    spec: &BucketSpec,
+    class: Class,
+    home: Home,
+) -> BucketRecord {
+    let name = spec.backend_name(item).to_owned();
     let is_there = spec.provisioned_id.is_some() || spec.existing_id.is_some();
-    let claim = claim_of_unrecorded(cx, api, &item, &spec);
+    let claim = claim_of_unrecorded(cx, api, item, spec);
     let origin = match (is_there, &claim) {
         _ if class.named_bucket.is_some() => Origin::Shared,
         // Upstream made the object and perhaps the bucket, under a name with the claim's UID, but gave out no key.
@@ -42,8 +59,8 @@ pub(crate) async fn import_bucket(cx: &Context<'_>, mut item: Item, api: Api) ->
         _ => Origin::Adopted,
     };
     let mark = naming::mark(cx.cluster_uid(), &item.uid);
-    let backend = Backend { name, mark, origin, id: None, state: spec.state.clone(), parameters };
-    let mut record = BucketRecord::new(store.home(cx.cluster_uid()), backend, claim, class.options);
+    let backend = Backend { name, mark, origin, id: None, state: spec.state.clone(), parameters: class.parameters };
+    let mut record = BucketRecord::new(home, backend, claim, class.options);
     let was_serving = api != Api::Obc && spec.provisioned_id.is_some() && record.claim.is_some();
     record.taken_over_at = was_serving.then(|| cx.now());
     // Such a Bucket names no class, and its claim can't change the one that it names.
@@ -51,12 +68,9 @@ pub(crate) async fn import_bucket(cx: &Context<'_>, mut item: Item, api: Api) ->
         && let Some(bound) = &record.claim
         && let Some(claim) = cx.get(&bound.key(Kind::Claim(api))).filter(|claim| claim.uid == bound.uid)
     {
-        record.class = adapter.claim(&claim).unwrap_or_default().class;
+        record.class = adapter::of(api).claim(&claim).unwrap_or_default().class;
     }
-    let finalizer = adapter.rules().bucket_finalizer();
-    cx.add_finalizer(&mut item, finalizer, &[(stored::RECORD, &json!(record).to_string())], json!({})).await?;
-    tracing::info!(bucket = record.backend.name, "imported {}", item.key);
-    Ok(Bucket { api, item, spec, record })
+    record
 }
 
 /// The claim that an unrecorded Bucket is bound to. A reference without a UID only reserves it.

@@ -118,7 +118,7 @@ fn namesakes(cx: &Context<'_>, bucket: &Bucket, other_names: &[String]) -> Vec<N
     let names = other_names.iter().map(String::as_str).chain([backend.name.as_str(), backend.id_or_name()]);
     for name in names.collect::<BTreeSet<_>>() {
         for item in buckets_named(cx, name).into_iter().filter(|item| item.uid != bucket.item.uid) {
-            found.push(match item.key.kind().api().and_then(|api| Bucket::read(api, &item).ok()?) {
+            found.push(match Bucket::of(&item) {
                 Some(other) => Namesake::Bucket { is_leaving: is_leaving(cx, &other), bucket: Box::new(other) },
                 None => Namesake::Unrecorded(item.key),
             });

@@ -119,7 +119,7 @@ pub(crate) async fn apply_ceilings(cx: &Context<'_>, store: &Store, bucket: &mut
 
 /// A deleted claim's data is kept, and nobody's to read.
 pub(crate) async fn end_public_reads(cx: &Context<'_>, bucket: &mut Bucket) -> Step<()> {
-    let may_be_on = bucket.record.settings.get(feature::PUBLIC_READ).is_some_and(|it| it.as_deref() != Some(""));
+    let may_be_on = bucket.may_have_setting(feature::PUBLIC_READ);
     if !may_be_on || is_another_clusters(cx, bucket) || refuse_if_paused(&bucket.item).is_err() {
         return Ok(());
     }

@@ -46,15 +46,9 @@ pub(crate) async fn revoke_upstream_account(cx: &Context<'_>, bucket: &mut Bucke
     };
     let revoked = cx.call(&store, &bucket.item, (Operation::Revoke, id), revoke).await;
     revoked.map_err(|failed| Stop::from(failed).and(&bucket.how_to_abandon()))?;
-    let entry = Entry {
-        action: Action::Revocation,
-        cause: cause::CLAIM_DELETED.to_owned(),
-        subject: (bucket.item.key.clone(), bucket.item.uid.clone()),
-        driver: bucket.record.home.driver.clone(),
-        bucket: bucket.record.backend.name.clone(),
-        account: id.clone(),
-        mode: "ReadWrite".to_owned(),
-    };
+    let subject = (bucket.item.key.clone(), bucket.item.uid.clone());
+    let entry = Entry::of_bucket(Action::Revocation, cause::CLAIM_DELETED, subject, bucket);
+    let entry = Entry { account: id.clone(), mode: "ReadWrite".to_owned(), ..entry };
     cx.audit(&entry, entry.subject.clone(), 0);
     update_record(cx, bucket, |record| record.released_at = Some(cx.now())).await.map(|()| true)
 }

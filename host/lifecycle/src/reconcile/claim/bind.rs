@@ -9,15 +9,14 @@ use serde_json::json;
 
 use crate::{
     adapter,
-    cache::index::Topic,
     decide::{
         admission::check_protocols,
-        binding::{Ground, is_restored_to, may_bind, restore_hint, unavailable},
+        binding::{Ground, may_bind, unavailable},
         protection::refuse_if_paused,
     },
     item::Item,
     model::{bucket::Bucket, request::Claim},
-    problem::{Problem, Step, Stop},
+    problem::{Step, Stop},
     reason::Reason,
     reconcile::{
         bucket::{
@@ -26,7 +25,7 @@ use crate::{
             record::update_record_and,
             upstream_account::revoke_upstream_account,
         },
-        claim::{accesses::Accesses, create::create_bucket_object},
+        claim::{accesses::Accesses, candidate::find_candidate, create::create_bucket_object},
         classes::{class_of, require_namespace},
         context::Context,
         lookup::{bound_bucket, present_options},
@@ -42,31 +41,16 @@ pub(crate) async fn find_or_make_bucket<'a>(
     accesses: &dyn Accesses,
 ) -> Step<Locked<'a>> {
     let named = |name: &str| Key::global(Kind::Bucket(api), name);
-    let namesakes = cx.find(Topic::BucketsOfClaim(&item.key));
-    // This only keeps a claim from getting a new bucket. Whether it may have an old one is for `may_bind`.
-    let is_unmarked = item.annotation(stored::DRIVER).is_none();
-
-    let (bucket, ground) = if let Some(bucket) = namesakes.iter().find(|bucket| is_restored_to(bucket, item)) {
-        (bucket.clone(), Ground::Returning)
-    } else if let Some(name) = &claim.bound_to {
-        let key = named(name);
-        let bucket = cx.get_or_live(&key).await?;
-        (bucket.ok_or_else(|| lost(cx, item, api, &key))?, Ground::Returning)
-    } else if let Some(name) = restore_hint(item) {
-        let advice = format!("remove the annotation {} and the finalizer", stored::BUCKET);
-        (cx.get(&named(name)).ok_or_else(|| not_restored(&named(name).to_string(), &advice))?, Ground::Returning)
-    } else if let Some(name) = &claim.existing {
-        let message =
-            format!("{} does not exist. An admin must create it, or change spec.existingBucketName", named(name));
-        let bucket =
-            cx.get(&named(name)).ok_or_else(|| Problem::new(Reason::BucketNotFound, message).after_seconds(3))?;
-        (bucket, if claim.looks_bound && is_unmarked { Ground::Returning } else { Ground::Requested })
-    } else if claim.looks_bound && is_unmarked {
-        let is_live =
-            |bucket: &&Item| !matches!(Bucket::record_in(bucket), Ok(Some(record)) if record.released_at.is_some());
-        let newest = namesakes.iter().filter(is_live).max_by_key(|bucket| bucket.creation_timestamp);
-        (newest.cloned().ok_or_else(|| not_restored("its bucket", "remove the finalizer"))?, Ground::Returning)
-    } else {
+    let in_status = match &claim.bound_to {
+        Some(name) => cx.get_or_live(&named(name)).await?,
+        None => None,
+    };
+    let is_ours = |item: &Item| item.annotation(stored::DRIVER).is_some() || class_of(cx, item, api).is_ok();
+    let candidate = match find_candidate(cx, item, api, claim, in_status) {
+        Err(lost) if lost.is(Reason::BucketLost) && !is_ours(item) => return Err(Stop::NotOurs),
+        found => found?,
+    };
+    let Some((bucket, ground)) = candidate else {
         // Another leader may have bound the claim, and our watch on Buckets may not have said so yet.
         if let Some(hint) = item.annotation(stored::BUCKET) {
             cx.get_live(&named(hint)).await?;
@@ -86,15 +70,6 @@ pub(crate) async fn find_or_make_bucket<'a>(
         bind(cx, item, claim, &mut locked.bucket, ground).await?;
     }
     Ok(locked)
-}
-
-fn lost(cx: &Context<'_>, item: &Item, api: Api, bucket: &Key) -> Stop {
-    let is_known_as_ours = item.annotation(stored::DRIVER).is_some() || class_of(cx, item, api).is_ok();
-    let message = format!(
-        "{bucket} was removed, and no empty bucket is made in its place. The data should still be on the store. An \
-         admin can restore the object from a backup; deleting this claim only revokes its keys"
-    );
-    if is_known_as_ours { Problem::new(Reason::BucketLost, message).into() } else { Stop::NotOurs }
 }
 
 async fn bind(cx: &Context<'_>, item: &mut Item, claim: &Claim, bucket: &mut Bucket, ground: Ground) -> Step<()> {
@@ -136,12 +111,4 @@ async fn bind(cx: &Context<'_>, item: &mut Item, claim: &Claim, bucket: &mut Buc
     .await?;
     tracing::info!(bucket = bucket.record.backend.name, "bound to {}", bucket.item.key);
     Ok(())
-}
-
-fn not_restored(what: &str, advice: &str) -> Problem {
-    let message = format!(
-        "This claim was restored or copied, and waits for {what} to be restored too. To start with an empty bucket \
-         instead, {advice}"
-    );
-    Problem::new(Reason::BucketNotRestored, message).after_seconds(3)
 }

@@ -17,15 +17,8 @@ pub(crate) async fn audit_consents(cx: &Context<'_>, claim: &Item, bucket: &mut 
     if digest == bucket.record.consents {
         return Ok(());
     }
-    let entry = Entry {
-        action: Action::Consent,
-        cause: cause::SHARE_WITH.to_owned(),
-        subject: (claim.key.clone(), claim.uid.clone()),
-        driver: bucket.record.home.driver.clone(),
-        bucket: bucket.record.backend.name.clone(),
-        account: String::new(),
-        mode: consents,
-    };
+    let subject = (claim.key.clone(), claim.uid.clone());
+    let entry = Entry { mode: consents, ..Entry::of_bucket(Action::Consent, cause::SHARE_WITH, subject, bucket) };
     // Before the write, so that a crash repeats the entry and can't lose it.
     cx.audit(&entry, entry.subject.clone(), claim.resource_version);
     update_record(cx, bucket, |record| record.consents = digest).await

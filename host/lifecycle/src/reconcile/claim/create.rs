@@ -135,9 +135,8 @@ async fn reserve(
 ) -> Step<Origin> {
     let name = &backend.name;
     let home = store.home(cx.cluster_uid());
-    let read = |item: &Item| Bucket::read(item.key.kind().api()?, item).ok()?;
     // One without a record might be on this store.
-    let is_holder = |item: &Item| read(item).is_none_or(|other| holds_the_name(&other, &home));
+    let is_holder = |item: &Item| Bucket::of(item).is_none_or(|other| holds_the_name(&other, &home));
     if let Some(holder) = &buckets_named(cx, name).into_iter().find(is_holder) {
         let is_released = matches!(Bucket::record_in(holder), Ok(Some(record)) if record.released_at.is_some());
         let advice = match is_released {

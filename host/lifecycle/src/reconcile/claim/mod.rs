@@ -2,6 +2,7 @@
 
 pub(crate) mod accesses;
 pub(crate) mod bind;
+pub(crate) mod candidate;
 pub(crate) mod consent;
 pub(crate) mod create;
 pub(crate) mod finish;

@@ -7,17 +7,17 @@ use serde_json::json;
 
 use crate::{
     adapter::{self, Phase},
-    decide::{admission::check_bound_claim, protection::refuse_if_paused, tenancy::left_outside},
+    decide::{edits::check_bound_claim, protection::refuse_if_paused, tenancy::left_outside},
     item::Item,
     model::{bucket::Bucket, request::Claim},
     options::{self, additional_config::Choices},
     problem::{Problem, Step, Stop},
     reason::Reason,
     reconcile::{
-        bucket::settings::withdraw_policy,
         bucket::{
             locked::{Locked, lock_bucket, report_bucket},
             provision::{provision, sync_limits},
+            settings::withdraw_policy,
         },
         claim::{
             accesses::Accesses,

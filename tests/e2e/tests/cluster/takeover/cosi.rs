@@ -201,3 +201,38 @@ async fn provision_in_old_class(world: &World, name: &str) -> Result<Keys> {
     world.app.apply(world.access(name, name, "old")).await?;
     world.wait_keys(name).await
 }
+
+scenario!(adopt_foretells_what_the_controller_does_with_unusual_objects: cosi_v1);
+async fn adopt_foretells_what_the_controller_does_with_unusual_objects(flavour: Flavour) -> Result<()> {
+    let Some(world) = before_the_switch(flavour).await? else { return Ok(()) };
+    leave_classes(&world).await?;
+    world.annotate("BucketClass", "old", "bucketwright.io/default-class", "true").await?;
+    world.app.apply(world.claim("classless", "")).await?;
+    let earlier = |name| json!({"metadata": {"name": name, "uid": format!("{:0>36}", rig::unique("0"))}});
+    let restored = leave_bucket(&world, &earlier("restored"), "bucket-", true).await?;
+    leave(&world, world.claim("restored", "old"), &[CLAIM_FINALIZER], Value::Null).await?;
+    let naming = json!({"spec": {"existingBucketName": restored}});
+    world.app.apply(merged(world.claim("intruder", ""), naming)).await?;
+    let orphan = leave_bucket(&world, &earlier("lone"), "bucket-", true).await?;
+    let lone = leave_access(&world, "lone", &orphan).await?;
+    let protected = leave_claim(&world, "protected", "bucket-", true).await?;
+    world.annotate("BucketClaim", "protected", "bucketwright.io/protect", "true").await?;
+    world.app.delete("BucketClaim", "protected").await?;
+
+    let plan = Plan::of(&world).await?;
+    plan.assert_says("BucketClaim", "classless", "served", "a new bucket");
+    plan.assert_says("BucketClaim", "restored", "served", &restored);
+    plan.assert_says("BucketClaim", "intruder", "reported", "belongs to another claim");
+    plan.assert_says("BucketAccess", "lone", "served", "keeps its key");
+    plan.assert_says("BucketClaim", "protected", "mended", "once it is no longer protected");
+
+    plan.apply_driver(&world).await?;
+    world.wait_claim("classless").await?;
+    assert_eq!(name(&world.bucket_of("restored").await?), restored);
+    world.wait_warning("BucketClaim", "intruder", &["belongs to another claim"]).await?;
+    wait_adopted(&world, "Secret", "lone").await?;
+    assert_eq!(lone.get("data").await?, DATA);
+    world.wait_warning("BucketClaim", "protected", &["protected"]).await?;
+    assert_eq!(world.admin().get(&protected, "data").await?, DATA);
+    Ok(())
+}

@@ -9,8 +9,10 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
+    conda,
     guests::DRIVERS,
     shell::{Folders, Run, install, remove, step},
+    steps::Steps,
     tools::Group,
 };
 
@@ -23,10 +25,19 @@ pub fn build(folders: &Folders) -> Result<PathBuf> {
 }
 
 pub fn demo(folders: &Folders, keep: bool) -> Result<()> {
-    Group::Cluster.install(folders)?;
-    DRIVERS.build(folders, &["minio".into()])?;
+    Steps::report(|steps| {
+        steps.run("Installer", || conda::build_installer(folders));
+        let build = ["build", "--workspace", "--bin=bucketwright", "--bin=demo"];
+        steps.side_by_side(
+            |steps| steps.run("Build the host", || folders.cargo().args(build).run()),
+            |steps| {
+                steps.run("Tools", || Group::Cluster.install(folders).map(drop));
+                steps.run("Build the driver", || DRIVERS.build(folders, &["minio".into()]).map(drop));
+            },
+        );
+    })?;
     // Taking this process's place, the demo gets the signals that are sent to it.
-    let error = Command::new(build(folders)?.join("demo")).args(keep.then_some("--keep")).exec();
+    let error = Command::new(folders.target.join("debug/demo")).args(keep.then_some("--keep")).exec();
     Err(error).context("cannot start the demo")
 }
 

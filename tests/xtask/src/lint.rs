@@ -5,10 +5,11 @@ use std::{path::Path, process::Command};
 use anyhow::Result;
 
 use crate::{
+    conda::installer_cargo,
     go,
     guests::{DRIVERS, FIXTURES, RUSTC_WRAPPER},
     shell::{Folders, Run, step},
-    tools::{Group, installer_cargo},
+    tools::Group,
     wasm_target::TARGET,
 };
 

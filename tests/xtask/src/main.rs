@@ -1,6 +1,7 @@
 //! `cargo xtask`: the repository's chores, each with the set-up that it needs.
 
 mod ceph;
+mod conda;
 mod go;
 mod guests;
 mod host;

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, process::Command};
 use anyhow::Result;
 
 use crate::{
-    go,
+    conda, go,
     guests::{self, DRIVERS},
     host, lint,
     shell::{Folders, Run, packages},
@@ -63,6 +63,7 @@ pub fn run_chosen(folders: &Folders, args: &[String]) -> Result<()> {
 /// Installs the given groups of tools, or all if none is given, and builds the host, the guests and the tests.
 pub fn prepare(steps: &mut Steps, folders: &Folders, groups: &[Group]) {
     let build = ["build", "--workspace", "--lib", "--bins", "--tests"];
+    steps.run("Installer", || conda::build_installer(folders));
     steps.side_by_side(
         |steps| {
             steps.run("Tools", || tools::install(folders, groups));

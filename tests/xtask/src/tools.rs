@@ -1,15 +1,14 @@
 //! The programs that tests, lints and the demo run, installed into the cache folder in groups.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{env, path::PathBuf, process::Command};
 
 use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::shell::{Folders, Run, fill_once, step};
+use crate::{
+    conda,
+    shell::{Folders, Run, fill_once, step},
+};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Group {
@@ -79,7 +78,7 @@ impl Group {
             if matches!(self, Self::Ceph) {
                 return crate::ceph::unpack(&prefix);
             }
-            conda_install(folders, &prefix, packages.conda)?;
+            conda::install(folders, &prefix, packages.conda)?;
             if !packages.pypi.is_empty() {
                 step(format_args!("Installing {} from PyPI", packages.pypi.join(", ")));
                 let pip = ["-s", "-m", "pip", "install", "--quiet", "--no-compile", "--root-user-action=ignore"];
@@ -114,26 +113,4 @@ impl Group {
 pub fn install(folders: &Folders, groups: &[Group]) -> Result<()> {
     let groups = if groups.is_empty() { Group::value_variants() } else { groups };
     groups.iter().try_for_each(|group| group.install(folders).map(drop))
-}
-
-pub fn conda_install(folders: &Folders, prefix: &Path, specs: &[&str]) -> Result<()> {
-    step(format_args!("Installing {} from conda-forge", specs.join(", ")));
-    if let Ok(micromamba) = which::which("micromamba") {
-        let create = ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"];
-        return Command::new(micromamba).args(create).arg(prefix).args(specs).run();
-    }
-    installer_cargo(folders)
-        .args(["run", "--locked", "--"])
-        .arg(folders.cache.join("conda"))
-        .arg(prefix)
-        .args(specs)
-        .run()
-}
-
-/// Cargo in the crate that stands in for micromamba.
-pub fn installer_cargo(folders: &Folders) -> Command {
-    let mut cargo = folders.cargo();
-    cargo.current_dir(folders.checkout.join("tests/conda-install"));
-    cargo.env("CARGO_TARGET_DIR", folders.target.join("conda-install"));
-    cargo
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 
 pub use crate::rust_flags::TARGET;
 use crate::{
+    conda,
     shell::{Folders, Run, fill_once, install, remove, step},
-    tools::conda_install,
 };
 
 /// Makes the target usable, and returns the environment that cargo then needs.
@@ -39,7 +39,7 @@ pub fn rustc_fact(label: &str) -> Result<String> {
 fn build_sysroot(folders: &Folders, release: &str, sysroot: &Path) -> Result<()> {
     step(format_args!("rustup cannot supply {TARGET}; building its standard library instead"));
     let (source, build) = (sysroot.join("source"), sysroot.join("build"));
-    conda_install(folders, &source, &[&format!("rust-src={release}")])?;
+    conda::install(folders, &source, &[&format!("rust-src={release}")])?;
     let library = source.join("lib/rustlib/src/rust");
     let hide = format!("--remap-path-prefix={}=/rustc/{}", library.display(), rustc_fact("commit-hash: ")?);
     folders

@@ -4,6 +4,7 @@ use std::{fmt::Display, fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+/// Above the largest manifest that an API server takes.
 const MAX_TEXT_SIZE: usize = 8 << 20;
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {

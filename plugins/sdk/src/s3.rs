@@ -144,20 +144,22 @@ impl Client {
             }
             return Ok(reply);
         }
-        if !(200..300).contains(&reply.status()) {
-            return Ok(reply);
-        }
-        if sends_ids.get().is_none() {
-            let list = Request::new(Method::Get, &self.endpoint).query("max-buckets", 1);
-            let probe =
-                self.key.sign(list, &self.region, "s3").exchange().map_err(|error| Error { may_land, ..error })?;
-            sends_ids.get_or_init(|| probe.xml().is_err() || has_request_id(&probe));
-        }
-        if sends_ids.get() == Some(&true) {
+        if (200..300).contains(&reply.status()) && self.sends_ids().map_err(|error| Error { may_land, ..error })? {
             let error = Error::unexpected_reply(format_args!("{label} got an empty answer that is not the store's"));
             return Err(Error { may_land, ..error });
         }
         Ok(reply)
+    }
+
+    /// Whether a reply without a request id is someone else's. Until that is known, it costs a request.
+    fn sends_ids(&self) -> Result<bool> {
+        let Some(sends_ids) = &self.sends_request_ids else { return Ok(false) };
+        if let Some(known) = sends_ids.get() {
+            return Ok(*known);
+        }
+        let list = Request::new(Method::Get, &self.endpoint).query("max-buckets", 1);
+        let probe = self.key.sign(list, &self.region, "s3").exchange()?;
+        Ok(*sends_ids.get_or_init(|| probe.xml().is_err() || has_request_id(&probe)))
     }
 
     /// Succeeds if the endpoint speaks S3 and lets the key list buckets.

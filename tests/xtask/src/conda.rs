@@ -11,7 +11,7 @@ use anyhow::Result;
 use crate::shell::{Folders, Run, step};
 
 fn system_installer() -> Option<PathBuf> {
-    ["micromamba", "mamba", "conda"].into_iter().find_map(|program| which::which(program).ok())
+    ["micromamba", "conda"].into_iter().find_map(|program| which::which(program).ok())
 }
 
 pub fn install(folders: &Folders, prefix: &Path, specs: &[&str]) -> Result<()> {

@@ -12,8 +12,6 @@ use kube::api::ObjectMeta;
 use super::manifest_file::{self, Holder, read_values, with_needed_keys};
 use crate::files::read_text;
 
-/// Above the largest manifest that an API server takes.
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "Config and store")]
 pub(super) struct Inputs {

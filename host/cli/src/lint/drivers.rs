@@ -62,12 +62,13 @@ impl Modules {
                 None => return Ok(None),
             },
             (None, Some(oci), None) if self.pull => {
-                let ca_bundle = match &oci.ca_bundle {
-                    Some(source) if let Some(pem) = pem_in(documents, source) => Some(pem),
-                    Some(_) => return Ok(None),
-                    None => None,
-                };
-                compile(Registry::new(oci.plain_http, ca_bundle).pull(&oci.image, None).await?.0, false).await?
+                let ca_bundle = oci.ca_bundle.as_ref().and_then(|source| pem_in(documents, source));
+                let lacks_ca = oci.ca_bundle.is_some() && ca_bundle.is_none();
+                match Registry::new(oci.plain_http, ca_bundle).pull(&oci.image, None).await {
+                    // The controller, which has the CA, may well succeed.
+                    Err(_) if lacks_ca => return Ok(None),
+                    pulled => compile(pulled?.0, false).await?,
+                }
             }
             (None, None, Some(name)) if let Some(folder) = &self.driver_dir => {
                 let name = name.trim().trim_end_matches(".wasm");

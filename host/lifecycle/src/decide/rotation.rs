@@ -206,7 +206,7 @@ pub(crate) fn new_account(name: String, stage: Stage, now: Timestamp) -> Account
     }
 }
 
-fn is_in_use(account: &Account) -> bool {
+pub(crate) fn is_in_use(account: &Account) -> bool {
     matches!(account.stage, Stage::Current | Stage::Held)
 }
 

@@ -15,8 +15,8 @@ impl Client {
     pub(super) fn document_reply(&self, bucket: &str, topic: &str, absent: &[&str]) -> Result<Option<Response>> {
         let reply = self.exchange(self.request(Method::Get, bucket).query(topic, ""))?;
         // Garage says "none" with nothing but the status. A gateway's 404 must not pass for that, or rules would be lost.
-        let may_be_the_stores = self.sends_request_ids.is_none() || has_request_id(&reply);
-        if reply.status() == 204 || (reply.status() == 404 && reply.body().is_empty() && may_be_the_stores) {
+        let is_bare_404 = reply.status() == 404 && reply.body().is_empty();
+        if reply.status() == 204 || (is_bare_404 && (has_request_id(&reply) || !self.sends_ids()?)) {
             return Ok(None);
         }
         reply.success().tolerate(absent)

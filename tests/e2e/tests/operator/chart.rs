@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 pub const DRIVER: &str = "minio.example.com";
 
-fn helm(cluster: &ControlPlane, verb: &str) -> Result<Command> {
+pub fn helm(cluster: &ControlPlane, verb: &str) -> Result<Command> {
     let mut helm = cluster.command("helm")?;
     helm.args([verb, "bucketwright", "--namespace", Host::NAMESPACE]);
     Ok(helm)

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod chart;
+mod chart_upgrade;
 mod demo;
 mod drivers;
 mod image;

@@ -34,7 +34,7 @@ pub(super) fn run(Args { folder, debug }: &Args, format: Format) -> Result<()> {
     let project = fs::canonicalize(folder).with_context(|| format!("cannot read {}", folder.display()))?;
     let scratch = tempfile::tempdir()?;
     let wasm = match Language::of_project(&project)? {
-        Language::Rust => rust::build(&project, scratch.path(), *debug)?,
+        Language::Rust => rust::build(&project, *debug)?,
         Language::Go => go::build(&project, scratch.path(), *debug)?,
         Language::Python => python::build(&project, scratch.path())?,
     };

@@ -14,7 +14,7 @@ const RUSTUP: &str = "install Rust with rustup";
 const CARGO: Tool = Tool { name: "cargo", remedy: RUSTUP };
 const RUSTC: Tool = Tool { name: "rustc", remedy: RUSTUP };
 
-pub(super) fn build(project: &Path, scratch: &Path, debug: bool) -> Result<Vec<u8>> {
+pub(super) fn build(project: &Path, debug: bool) -> Result<Vec<u8>> {
     let rustc = |arguments: &[&str]| RUSTC.read(RUSTC.in_folder(project).args(arguments));
     let has_own_sysroot = std::env::var_os("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS").is_some();
     ensure!(
@@ -23,7 +23,9 @@ pub(super) fn build(project: &Path, scratch: &Path, debug: bool) -> Result<Vec<u
     );
     let version = rustc(&["-vV"])?;
     let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: ")).unwrap_or_default();
-    let wrapper = scratch.join("rustc_wrapper.sh");
+    // The system's folder for such files may allow no programs.
+    let scratch = tempfile::tempdir_in(project)?;
+    let wrapper = scratch.path().join("rustc_wrapper.sh");
     fs::write(&wrapper, include_str!("rustc_wrapper.sh"))?;
     fs::set_permissions(&wrapper, Permissions::from_mode(0o700))?;
 

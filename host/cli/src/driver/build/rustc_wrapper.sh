@@ -9,7 +9,7 @@ esac
 crate=$CARGO_PKG_NAME-$CARGO_PKG_VERSION
 case $CARGO_MANIFEST_DIR in
   */registry/src/*) source=crates ;;
-  */git/checkouts/*) source=git ;;
+  */git/checkouts/*) source=git/${CARGO_MANIFEST_DIR##*/git/checkouts/} ;; # Two revisions may have one version.
   *) source=local ;;
 esac
 # Symbols are named and ordered by this value. Cargo's own depends on where a crate outside the workspace is.

@@ -10,7 +10,7 @@ use crate::{
     decide::{
         authorize::{Authorization, authorize, keys_exceed, presumed_modes},
         protection::refuse_if_paused,
-        rotation::{has_key_to_end, note_cause, retire_all, retire_overdue, scheduled_time},
+        rotation::{has_key_to_end, is_in_use, note_cause, retire_all, retire_overdue, scheduled_time},
         validity::Validity,
     },
     item::Item,
@@ -213,8 +213,8 @@ fn overdue_grace(cx: &Context<'_>, record: &Record, is_narrowing: bool) -> Optio
     let schedule = schedule_of(record).ok()?;
     let has_begun = record.pending().is_some_and(|it| it.issued_for.as_deref() == Some(cause::NARROWED));
     let scheduled = schedule.every.and_then(|every| scheduled_time(&record.spec.accounts, every));
-    let is_overdue =
-        ((is_narrowing || has_begun) && record.current().is_some()) || scheduled.is_some_and(|time| cx.is_due(time));
+    let is_overdue = ((is_narrowing || has_begun) && record.spec.accounts.iter().any(is_in_use))
+        || scheduled.is_some_and(|time| cx.is_due(time));
     is_overdue.then_some(schedule.overlap.max(LEAST_GRACE))
 }
 

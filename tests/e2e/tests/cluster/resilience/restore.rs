@@ -171,18 +171,35 @@ async fn a_hint_reaches_no_released_bucket(flavour: Flavour) -> Result<()> {
     Ok(())
 }
 
-scenario!(a_restored_key_cannot_undo_a_rule_that_its_class_has_gained: obc);
-async fn a_restored_key_cannot_undo_a_rule_that_its_class_has_gained(flavour: Flavour) -> Result<()> {
+async fn remove_rules(keys: &Keys) -> Result<String> {
+    keys.s3.call("DELETE", &keys.bucket, &[("lifecycle", "")], "").await
+}
+
+/// A key that may set its bucket's rules. Its objects have been backed up and lost, and its class has gained a rule since.
+async fn with_a_rule_since_the_backup(flavour: Flavour) -> Result<(World, Keys, Backup)> {
     let world = World::on(flavour).own_host().start().await?;
     let class = world.classes_with("Delete", &[("rotation-overlap", "1s")]).await?;
     world.order("books", &class, &[]).await?;
     let old = world.wait_keys("books").await?;
-    let remove_rules = async |keys: &Keys| keys.s3.call("DELETE", &keys.bucket, &[("lifecycle", "")], "").await;
     remove_rules(&old).await?;
     let backup = Backup::of(&world).await?;
     backup.lose_originals(&world).await?;
     world.annotate(flavour.class_kind(), &class, &ours("lifecycle"), "expire=400d").await?;
+    Ok((world, old, backup))
+}
 
+scenario!(a_restored_key_that_could_undo_a_rule_ends_though_the_next_is_blocked: obc);
+async fn a_restored_key_that_could_undo_a_rule_ends_though_the_next_is_blocked(flavour: Flavour) -> Result<()> {
+    let (world, old, backup) = with_a_rule_since_the_backup(flavour).await?;
+    world.app.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "other"}})).await?;
+    world.forbid_on_secrets(&["CREATE", "DELETE"], "other").await?;
+    backup.restore(&world, &[Records, Claims, Buckets]).await?;
+    old.wait_revoked().await
+}
+
+scenario!(a_restored_key_cannot_undo_a_rule_that_its_class_has_gained: obc);
+async fn a_restored_key_cannot_undo_a_rule_that_its_class_has_gained(flavour: Flavour) -> Result<()> {
+    let (world, old, backup) = with_a_rule_since_the_backup(flavour).await?;
     backup.restore(&world, &EVERYTHING).await?;
     old.wait_revoked().await?;
     eventually("a key that leaves the rules alone", || async {

@@ -4,6 +4,7 @@ mod limits;
 mod obstruction;
 mod takeover;
 
+use kube::api::DeleteParams;
 use rig::is_ready;
 
 use crate::{features::ours, harness::*};
@@ -17,6 +18,35 @@ impl World {
         let bucket = rig::unique("reports");
         self.admin().create_bucket(&bucket).await?;
         self.admin().put(&bucket, REPORT, "figures").await.map(|()| bucket)
+    }
+
+    /// Returns once the API server refuses these operations on any Secret in this namespace. It tries to delete `secret`.
+    pub async fn forbid_on_secrets(&self, operations: &[&str], secret: &str) -> Result<()> {
+        let name = &self.app.name;
+        let version = "admissionregistration.k8s.io/v1";
+        let manifest =
+            |kind, spec| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let rule =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": ["secrets"]});
+        let namespace = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
+        let policy = json!({
+            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": namespace},
+            "validations": [{"expression": "false", "message": "Secrets stay here"}],
+        });
+        self.app.apply(manifest("ValidatingAdmissionPolicy", policy)).await?;
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        self.app.apply(manifest("ValidatingAdmissionPolicyBinding", binding)).await?;
+
+        let secrets = self.app.api("Secret").await?;
+        eventually("the policy to take effect", || async {
+            let refusal = secrets.delete(secret, &DeleteParams::default().dry_run()).await.err();
+            ensure!(
+                refusal.as_ref().is_some_and(|error| error.to_string().contains("Secrets stay here")),
+                "{refusal:?}"
+            );
+            Ok(())
+        })
+        .await
     }
 
     /// Waits until an object is ready or has a Warning, and says whether it is ready.

@@ -1,7 +1,5 @@
 //! The holder of a key can't keep it alive, or hold up its owner, by making the controller's writes fail.
 
-use kube::api::DeleteParams;
-
 use super::*;
 
 /// An owner's claim `photos` that is shared with the returned neighbour.
@@ -38,30 +36,6 @@ async fn a_guest_cannot_fill_its_record_with_an_oversized_protocol(world: WorldB
     guest.app.wait_gone("BucketAccess", "app").await
 }
 
-/// Returns once the API server refuses to delete the Secret `secret`, or any other in this namespace.
-async fn forbid_deleting_secrets(world: &World, secret: &str) -> Result<()> {
-    let name = &world.app.name;
-    let version = "admissionregistration.k8s.io/v1";
-    let manifest = |kind, spec| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["secrets"]});
-    let namespace = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
-    let policy = json!({
-        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": namespace},
-        "validations": [{"expression": "false", "message": "Secrets stay here"}],
-    });
-    world.app.apply(manifest("ValidatingAdmissionPolicy", policy)).await?;
-    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-    world.app.apply(manifest("ValidatingAdmissionPolicyBinding", binding)).await?;
-
-    let secrets = world.app.api("Secret").await?;
-    eventually("the policy to take effect", || async {
-        let refusal = secrets.delete(secret, &DeleteParams::default().dry_run()).await.err();
-        ensure!(refusal.as_ref().is_some_and(|error| error.to_string().contains("Secrets stay here")), "{refusal:?}");
-        Ok(())
-    })
-    .await
-}
-
 on_stores!(a_guests_secret_that_cannot_be_deleted_holds_up_no_claim: minio[cosi_v2]);
 async fn a_guests_secret_that_cannot_be_deleted_holds_up_no_claim(world: WorldBuilder) -> Result<()> {
     let owner = world.start().await?;
@@ -69,7 +43,7 @@ async fn a_guests_secret_that_cannot_be_deleted_holds_up_no_claim(world: WorldBu
     guest.order_access("app", "photos", &owner.name, &[("shared-from", &owner.path("photos"))]).await?;
     let keys = guest.wait_keys("app").await?;
     keys.check().await?;
-    forbid_deleting_secrets(&guest, "app").await?;
+    guest.forbid_on_secrets(&["DELETE"], "app").await?;
 
     owner.remove("photos").await?;
     keys.check_revoked().await?;

@@ -121,9 +121,11 @@ impl Survey<'_> {
 
     /// The Bucket that a claim has, or would be given.
     fn bucket_for(&self, claim: &Item) -> Option<Key> {
-        let candidate = || self.dry_run.candidate(self.api, claim).ok()?.filter(|it| it.refusal.is_none());
-        let given = || Some(candidate().filter(|_| !claim.is_deleting())?.bucket.item.key);
-        self.bound.get(&claim.uid).map(|bucket| bucket.item.key.clone()).or_else(given)
+        if let Some(bucket) = self.bound.get(&claim.uid) {
+            return Some(bucket.item.key.clone());
+        }
+        let Candidate { bucket, refusal } = self.dry_run.candidate(self.api, claim).ok()??;
+        (refusal.is_none() && !claim.is_deleting()).then_some(bucket.item.key)
     }
 
     fn class(&self, key: &Key) -> Option<Class> {

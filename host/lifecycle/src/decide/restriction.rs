@@ -90,10 +90,8 @@ pub fn find_restriction(
     if class.options.contains_key(option::ACCESS_MODE) {
         return None;
     }
-    let unexplained = class
-        .parameters
-        .iter()
-        .filter(|(key, _)| !is_enforced(key) && !ROOK_LOCATORS.contains(&key.as_str()) && *key != "region");
+    let only_locates = |key: &str| key == "region" || ROOK_LOCATORS.contains(&key);
+    let unexplained = class.parameters.iter().filter(|(key, _)| !is_enforced(key) && !only_locates(key));
     let parameters = unexplained.map(|(key, value)| ("parameter", key.as_str(), value.as_str()));
     let is_a_tools =
         |key: &str| key.split_once('/').is_some_and(|(domain, _)| TOOLS.iter().any(|tool| domain.ends_with(tool)));
